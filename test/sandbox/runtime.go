@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// containerRuntime is where the programs that run containers are.
+type containerRuntime struct {
+	path    string // a PATH with containerd, its shim, ctr and runc
+	cni     string
+	busybox string // statically linked
+}
+
+// findRuntime unpacks the distribution's packages into the cache, which installs nothing on the machine.
+// Without apt, they must be installed already.
+func (p *Programs) findRuntime(ctx context.Context) (containerRuntime, error) {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return installedRuntime()
+	}
+	dir, err := p.once("container-runtime", func(dir string) error {
+		if err := os.MkdirAll(filepath.Join(dir, "lists", "partial"), 0o755); err != nil {
+			return err
+		}
+		cmd := exec.CommandContext(ctx, "sh", "-ec", `
+			apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
+			apt update
+			apt download containerd runc containernetworking-plugins busybox-static
+			for deb in *.deb; do dpkg -x "$deb" .; done
+			rm -r lists ./*.deb
+			[ -e bin/busybox ] || ln -s usr/bin bin`)
+		cmd.Dir = dir
+		_, err := output(cmd)
+		return err
+	})
+	return containerRuntime{
+		path:    fmt.Sprintf("%[1]s/usr/bin:%[1]s/usr/sbin:%s", dir, os.Getenv("PATH")),
+		cni:     filepath.Join(dir, "usr/lib/cni"),
+		busybox: filepath.Join(dir, "bin/busybox"),
+	}, err
+}
+
+func installedRuntime() (containerRuntime, error) {
+	_, err1 := exec.LookPath("containerd")
+	_, err2 := exec.LookPath("runc")
+	busybox, err3 := exec.LookPath("busybox")
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return containerRuntime{}, err
+	}
+	for _, cni := range []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"} {
+		if _, err := os.Stat(filepath.Join(cni, "bridge")); err == nil {
+			return containerRuntime{path: os.Getenv("PATH"), cni: cni, busybox: busybox}, nil
+		}
+	}
+	return containerRuntime{}, errors.New("the CNI plugins are not installed")
+}
