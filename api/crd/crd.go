@@ -1,0 +1,9 @@
+// Package crd embeds the definitions of the kinds that Lockstep can serve.
+package crd
+
+import _ "embed"
+
+// SealedSecret is the CRD that the operator creates where the cluster has none.
+//
+//go:embed bitnami.com_sealedsecrets.yaml
+var SealedSecret []byte

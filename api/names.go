@@ -1,0 +1,56 @@
+// Package api holds the names that manifests use to talk to Lockstep. Its subpackages hold the CRD types.
+package api
+
+// Prefix starts every annotation and label of Lockstep's.
+const Prefix = "lockstep.dev/"
+
+// Annotations on a pod, its workload or its namespace. The nearest one wins.
+const (
+	// Hold is "auto", "strict" or "never".
+	Hold = Prefix + "hold"
+	// Restart is "true" or "false".
+	Restart = Prefix + "restart"
+	// RestartStrategy is "rollout" or "evict".
+	RestartStrategy = Prefix + "restart-strategy"
+	// Uses lists what a pod reads through the API, such as "secret/a,configmap/b".
+	Uses = Prefix + "uses"
+	// Ignores lists what a pod reloads by itself.
+	Ignores = Prefix + "ignores"
+	// Expect pins a pod to revisions of its sources, such as "db=TOKEN,api=TOKEN".
+	Expect = Prefix + "expect"
+)
+
+// Annotations on a source.
+const (
+	// Revision is the token that Expect waits for.
+	Revision = Prefix + "revision"
+	// Adopt, when "true", lets the source take over an existing Secret.
+	Adopt = Prefix + "adopt"
+)
+
+// Protect is a label. When it is "true", a Secret cannot be deleted while it is in use.
+const Protect = Prefix + "protect"
+
+// What Lockstep writes.
+const (
+	// Gate is the scheduling gate of a held pod.
+	Gate = Prefix + "secrets"
+	// HeldFor is the annotation that says why a pod was held at admission.
+	HeldFor = Prefix + "held-for"
+	// Stamp is the annotation with keyed digests of the data that a pod started with.
+	Stamp = Prefix + "stamp"
+	// RestartedAt is the pod template annotation that starts a rollout.
+	RestartedAt = Prefix + "restarted-at"
+	// Current is the pod condition that is False while the pod is stale.
+	Current = Prefix + "Current"
+	// Baseline is the annotation that records what a Secret was made from.
+	Baseline = Prefix + "baseline"
+	// Successor, on a Secret, names the one source that a Helm release is replacing it by.
+	Successor = Prefix + "successor"
+	// Retired, on a source, is the generation at which a Helm release dropped it. It no longer writes its Secret.
+	Retired = Prefix + "retired"
+	// Format is the annotation with the format version of an object that Lockstep stores for itself.
+	Format = Prefix + "format"
+	// FieldManager owns every field that Lockstep writes.
+	FieldManager = "lockstep"
+)

@@ -1,0 +1,65 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lockstep
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lockstep.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+  selector:
+    matchLabels: {{- include "lockstep.selector" "operator" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "lockstep.selector" "operator" | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: lockstep
+      {{- include "lockstep.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "lockstep.selector" "operator" | nindent 14 }}
+      containers:
+        - name: operator
+          {{- include "lockstep.container" . | nindent 10 }}
+          args:
+            - {{ print "--namespace=" .Release.Namespace | quote }}
+            - {{ print "--mode=" .Values.mode | quote }}
+            - {{ print "--namespace-selector=" (toJson .Values.namespaceSelector) | quote }}
+            - {{ print "--hold-timeout=" .Values.hold.timeout | quote }}
+            - {{ print "--settle=" .Values.settle | quote }}
+            {{- range .Values.helm.recordNamespaces }}
+            - {{ print "--helm-record-namespaces=" . | quote }}
+            {{- end }}
+            {{- if .Values.sealedSecrets.serve }}
+            - --serve-sealed-secrets
+            - {{ print "--sealed-secrets-namespace=" .Values.sealedSecrets.namespace | quote }}
+            - {{ print "--key-renew-period=" .Values.sealedSecrets.keyRenewPeriod | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: metrics, containerPort: 8081}
+            - {name: health, containerPort: 8082}
+          {{- include "lockstep.probes" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: lockstep
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lockstep.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "lockstep.selector" "operator" | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8081, targetPort: metrics}

@@ -1,0 +1,25 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: lockstep-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lockstep.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 3
+  activeDeadlineSeconds: 240
+  template:
+    metadata:
+      labels: {{- include "lockstep.selector" "uninstall" | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: lockstep
+      {{- include "lockstep.pod" . | nindent 6 }}
+      containers:
+        - name: uninstall
+          {{- include "lockstep.container" . | nindent 10 }}
+          args: [uninstall, {{ print "--namespace=" .Release.Namespace | quote }}]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}

@@ -1,0 +1,28 @@
+{{- /* What every webhook has. It fails open, and the operator fills in the CA bundle. */}}
+{{- define "lockstep.webhook" -}}
+{{- $selector := .root.Values.namespaceSelector | default dict -}}
+{{- $skip := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (uniq (append .skip .root.Release.Namespace)) -}}
+name: {{ .name }}.lockstep.dev
+admissionReviewVersions: [v1]
+clientConfig:
+  service: {name: lockstep, namespace: {{ .root.Release.Namespace | quote }}, path: /{{ .name }}}
+failurePolicy: Ignore
+timeoutSeconds: {{ .timeout }}
+sideEffects: NoneOnDryRun
+namespaceSelector:
+  {{- with $selector.matchLabels }}
+  matchLabels: {{ toJson . }}
+  {{- end }}
+  matchExpressions: {{ toJson (append ($selector.matchExpressions | default list) $skip) }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: lockstep
+  labels: {{- include "lockstep.labels" . | nindent 4 }}
+webhooks:
+  - {{- include "lockstep.webhook" (dict "root" . "name" "hold" "timeout" 3 "skip" (list "kube-system")) | nindent 4 }}
+    # A sidecar injector may add Secrets, or a node name, after the first call.
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}

@@ -1,0 +1,52 @@
+image:
+  # The operator's image. Required.
+  repository: ""
+  # Its tag. The default is the chart's appVersion.
+  tag: ""
+  # When the kubelet pulls it.
+  pullPolicy: IfNotPresent
+# Pull secrets, in the release's namespace and in sealedSecrets.namespace.
+imagePullSecrets: []
+
+# enforce, or audit: hold, restart and keep nothing, and report what would have been done.
+mode: enforce
+# A label selector for the namespaces to work in. No pod of kube-system or of Lockstep's own namespace is ever held.
+namespaceSelector: {}
+# Operator pods. All serve the webhooks and release holds, and one leads.
+replicas: 2
+
+hold:
+  # How long a pod waits for a source or a deploy.
+  timeout: 60s
+# How long changes must have stopped before they count as complete.
+settle: 2s
+
+helm:
+  # Namespaces whose Helm records count in every namespace. List only those that tenants cannot write to.
+  recordNamespaces: []
+
+sealedSecrets:
+  # Replace the stock controller.
+  serve: false
+  # Where its keys and its Service are.
+  namespace: kube-system
+  # The Service that kubeseal looks for.
+  service: sealed-secrets-controller
+  # How often a sealing key is added; 0s for never.
+  keyRenewPeriod: 720h
+
+# Further flags for the operator.
+extraArgs: []
+# The operator container's resources.
+resources:
+  requests:
+    cpu: 50m
+    memory: 96Mi
+# Further annotations for Lockstep's pods.
+podAnnotations: {}
+# Where Lockstep's pods may run.
+nodeSelector: {}
+# Taints that Lockstep's pods tolerate.
+tolerations: []
+# The priority class of Lockstep's pods.
+priorityClassName: ""

@@ -1,0 +1,106 @@
+// Package cli is the lockstep command. Data goes to stdout and the rest to stderr.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // the same logins as kubectl
+
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/version"
+)
+
+// Exit codes.
+const (
+	healthy   = 0
+	found     = 1
+	cannotSay = 2
+)
+
+// errFound ends a command that has reported a finding.
+var errFound = errors.New("a finding was reported")
+
+// app is what the commands share.
+type app struct {
+	in       io.Reader
+	out, err io.Writer
+	kube     *genericclioptions.ConfigFlags
+	output   string
+}
+
+// Main runs the command line and returns the exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	a := &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, kube: genericclioptions.NewConfigFlags(true)}
+	switch err := a.root().ExecuteContext(ctx); {
+	case err == nil:
+		return healthy
+	case errors.Is(err, errFound):
+		return found
+	default:
+		a.say("lockstep: %v", err)
+		if hint := hintFor(err); hint != "" {
+			a.say("hint: %s", hint)
+		}
+		return cannotSay
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use: "lockstep", Short: "Keep Kubernetes Secrets and the pods that use them in step", Version: version.Version,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return withHint(err, "run `%s --help`", cmd.CommandPath()) })
+	a.kube.AddFlags(root.PersistentFlags())
+	root.AddCommand(a.releaseCommand())
+	return root
+}
+
+// formats adds -o to a command. The first format is the default.
+func (a *app) formats(cmd *cobra.Command, formats ...string) *cobra.Command {
+	chosen := cmd.Flags().StringP("output", "o", formats[0], "the output format: "+strings.Join(formats, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if a.output = *chosen; !slices.Contains(formats, a.output) {
+			return fmt.Errorf("-o is %q; it can be %s", a.output, strings.Join(formats, ", "))
+		}
+		return nil
+	}
+	return cmd
+}
+
+// connect returns the clients, and the namespace of the flags or the kubeconfig.
+func (a *app) connect() (*cluster.Clients, string, error) {
+	config, err := a.kube.ToRESTConfig()
+	if err != nil {
+		return nil, "", withHint(err, "check --kubeconfig and --context")
+	}
+	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return nil, "", err
+	}
+	clients, err := cluster.Connect(config)
+	return clients, namespace, err
+}
+
+func (a *app) say(format string, args ...any) { fmt.Fprintf(a.err, format+"\n", args...) }
+
+func printJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,55 @@
+// Package control has what the operator's controllers and webhooks share: settings, clients and queues.
+package control
+
+import (
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/event"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
+)
+
+// Timing is how long Lockstep waits.
+type Timing struct {
+	HoldTimeout time.Duration
+	Settle      time.Duration
+}
+
+// Env is the running operator.
+type Env struct {
+	*cluster.Reader
+	Timing
+	Events *event.Recorder
+
+	Namespace string // the operator's own, where tenants cannot write
+	Selector  labels.Selector
+	Audit     bool
+
+	Identity atomic.Pointer[Identity]
+}
+
+// Identity is what makes this installation itself.
+type Identity struct {
+	Key       stamp.Key
+	Installed time.Time
+}
+
+// Key is the key of all stored digests.
+func (e *Env) Key() *stamp.Key { return &e.Identity.Load().Key }
+
+// Enforcing reports whether Lockstep acts, as opposed to only reporting.
+func (e *Env) Enforcing() bool { return !e.Audit }
+
+// Selected reports whether Lockstep works in a namespace.
+func (e *Env) Selected(namespace string) bool {
+	return e.Selector.Matches(labels.Set(e.Cache.Namespace(namespace).Labels))
+}
+
+// System reports whether a namespace is one in which no pod is ever held.
+func (e *Env) System(namespace string) bool {
+	return namespace == metav1.NamespaceSystem || namespace == e.Namespace
+}

@@ -1,0 +1,95 @@
+// Package intent tells what a deploy in flight is about to write.
+package intent
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lockstep-secrets/lockstep/internal/object"
+)
+
+const (
+	// RecordType is the type of the Secrets in which Helm stores releases.
+	RecordType = "helm.sh/release.v1"
+	// RecordPrefix starts their names.
+	RecordPrefix = "sh.helm.release.v1."
+	// MaxRecord bounds a record after decompression.
+	MaxRecord = 32 << 20
+)
+
+// Record is the metadata of one revision of a Helm release.
+type Record struct {
+	metav1.ObjectMeta
+	Release  string
+	Revision int
+	Status   string
+	Modified time.Time
+}
+
+// RecordOf reads a record's metadata.
+func RecordOf(o metav1.Object) *Record {
+	labels := o.GetLabels()
+	revision, _ := strconv.Atoi(labels["version"]) // a record without one sorts first
+	return &Record{ObjectMeta: object.Meta(o), Release: labels["name"], Revision: revision, Status: labels["status"], Modified: object.Written(o, object.Anyone, "data")}
+}
+
+// Pending reports whether Helm is still at work on the revision, or was killed while it was.
+func (r *Record) Pending() bool { return strings.HasPrefix(r.Status, "pending-") }
+
+// Failed reports whether Helm gave up on the revision, perhaps half way.
+func (r *Record) Failed() bool { return r.Status == "failed" }
+
+func (r *Record) String() string {
+	return fmt.Sprintf("Helm release %s (revision %d)", r.Release, r.Revision)
+}
+
+// Decode reads the "release" key of a record. No error quotes the record, which holds Secrets.
+func Decode(release []byte) (*Manifest, error) {
+	compressed, err := base64.StdEncoding.AppendDecode(nil, release)
+	if err != nil {
+		return nil, errors.New("it is not base64")
+	}
+	plain := compressed
+	if bytes.HasPrefix(compressed, []byte{0x1f, 0x8b}) {
+		if plain, err = inflate(compressed); err != nil {
+			return nil, err
+		}
+	}
+	var stored struct {
+		Namespace string `json:"namespace"`
+		Manifest  string `json:"manifest"`
+	}
+	if json.Unmarshal(plain, &stored) != nil {
+		return nil, errors.New("it is not a release in JSON")
+	}
+	return parseManifest(stored.Manifest, stored.Namespace)
+}
+
+// inflate measures before it allocates, so that a bomb costs no memory.
+func inflate(compressed []byte) ([]byte, error) {
+	damaged := errors.New("its compressed data is damaged")
+	r, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, damaged
+	}
+	size, err := io.Copy(io.Discard, io.LimitReader(r, MaxRecord+1))
+	if size > MaxRecord {
+		return nil, fmt.Errorf("it unpacks to more than %d MiB", MaxRecord>>20)
+	}
+	if err != nil || r.Reset(bytes.NewReader(compressed)) != nil {
+		return nil, damaged
+	}
+	plain := make([]byte, size)
+	_, err = io.ReadFull(r, plain)
+	return plain, err
+}

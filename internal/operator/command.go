@@ -1,0 +1,110 @@
+// Package operator puts the controllers and webhooks together into one process.
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/control"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/version"
+)
+
+type options struct {
+	namespace                                     string
+	webhookAddress, healthAddress, metricsAddress string
+
+	mode, selector   string
+	timing           control.Timing
+	recordNamespaces []string
+
+	serveSealed bool
+	sealed      sealed.Options
+}
+
+type connection struct {
+	config *rest.Config
+	*cluster.Clients
+}
+
+// Command is the operator's command line.
+func Command() *cobra.Command {
+	var o options
+	root := &cobra.Command{
+		Use: "lockstep-operator", Short: "Keep Secrets and the pods that use them in step", Version: version.Version,
+		Args: cobra.NoArgs, SilenceUsage: true, RunE: connected(o.run),
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	shared := root.PersistentFlags()
+	shared.StringVar(&o.namespace, "namespace", "lockstep-system", "the namespace that this process runs in")
+	shared.StringVar(&o.healthAddress, "health-address", ":8082", "where to serve /healthz and /readyz")
+	shared.StringVar(&o.metricsAddress, "metrics-address", ":8081", "where to serve /metrics")
+	flags := root.Flags()
+	flags.StringVar(&o.webhookAddress, "webhook-address", ":9443", "where to serve the webhooks")
+	flags.StringVar(&o.mode, "mode", "enforce", "enforce, or audit to only report")
+	flags.StringVar(&o.selector, "namespace-selector", "{}", "the namespaces to work in, as a label selector in JSON")
+	flags.DurationVar(&o.timing.HoldTimeout, "hold-timeout", time.Minute, "how long a pod waits for a source or a deploy")
+	flags.DurationVar(&o.timing.Settle, "settle", 2*time.Second, "how long changes must have stopped before they count as complete")
+	flags.StringSliceVar(&o.recordNamespaces, "helm-record-namespaces", nil, "namespaces whose Helm records count in every namespace")
+	flags.BoolVar(&o.serveSealed, "serve-sealed-secrets", false, "replace the stock sealed-secrets controller")
+	flags.StringVar(&o.sealed.Namespace, "sealed-secrets-namespace", "kube-system", "where the sealing keys are")
+	flags.DurationVar(&o.sealed.RenewPeriod, "key-renew-period", 720*time.Hour, "how often to add a sealing key; 0 for never")
+
+	var front sealed.Front
+	kubeseal := &cobra.Command{Use: "kubeseal", Short: "Answer kubeseal, from the namespace of the sealing keys", Args: cobra.NoArgs,
+		RunE: connected(func(ctx context.Context, c connection) error { return o.runFront(ctx, c, &front) })}
+	kubeseal.Flags().StringVar(&front.Address, "http-address", ":8080", "where to answer kubeseal")
+	kubeseal.Flags().StringVar(&front.Service, "service", sealed.StockName, "the Service that kubeseal looks for")
+	root.AddCommand(kubeseal, &cobra.Command{Use: "uninstall", Short: "Remove the webhooks, then release every held pod", Args: cobra.NoArgs, RunE: connected(o.uninstall)})
+	return root
+}
+
+func connected(run func(context.Context, connection) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+		log.SetLogger(logger)
+		klog.SetLogger(logger)
+		restConfig, err := config.GetConfig()
+		if err != nil {
+			return err
+		}
+		restConfig.WarningHandler = rest.NoWarnings{} // another webhook's warning may quote the Secret that was sent
+		clients, err := cluster.Connect(restConfig)
+		if err != nil {
+			return err
+		}
+		if err := run(cmd.Context(), connection{restConfig, clients}); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	}
+}
+
+func (o *options) validate() (labels.Selector, error) {
+	if o.mode != "enforce" && o.mode != "audit" {
+		return nil, fmt.Errorf("--mode is %q; it can be enforce or audit", o.mode)
+	}
+	if o.timing.HoldTimeout <= 0 || o.timing.Settle < 0 {
+		return nil, errors.New("--hold-timeout must be above zero, and --settle cannot be below it")
+	}
+	var selector metav1.LabelSelector
+	if err := json.Unmarshal([]byte(o.selector), &selector); err != nil {
+		return nil, fmt.Errorf("--namespace-selector: %w", err)
+	}
+	return metav1.LabelSelectorAsSelector(&selector)
+}

@@ -1,0 +1,116 @@
+package operator
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/lockstep-secrets/lockstep/internal/cert"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/control"
+	"github.com/lockstep-secrets/lockstep/internal/event"
+	"github.com/lockstep-secrets/lockstep/internal/hold"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+)
+
+// drain is how long a replica that is told to stop goes on answering, while the API server learns that it is going.
+const drain = 2 * time.Second
+
+func (o *options) run(signalled context.Context, c connection) error {
+	selector, err := o.validate()
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
+	defer stop()
+	context.AfterFunc(signalled, func() { time.AfterFunc(drain, stop) })
+
+	env := &control.Env{
+		Reader: cluster.NewReader(c.Clients, cluster.NewCache(c.Clients), o.recordNamespaces), Timing: o.timing,
+		Events: event.NewRecorder(c.Typed), Namespace: o.namespace, Selector: selector, Audit: o.mode == "audit",
+	}
+	keeper := &cert.Keeper{Env: env}
+	m, err := o.newManager(c, keeper)
+	if err != nil {
+		return err
+	}
+	if err := ensureIdentity(ctx, env); err != nil {
+		return err
+	}
+	go env.Events.Run(ctx)
+	env.Cache.Run(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), env.Cache.Synced) {
+		return ctx.Err()
+	}
+	canRelease := watchRights(ctx, c.Clients)
+	m.GetWebhookServer().Register("/hold", &webhook.Admission{Handler: &hold.Webhook{Env: env, CanRelease: canRelease}})
+	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m)); err != nil {
+		return err
+	}
+	if o.serveSealed {
+		if err := sealed.Serve(ctx, m, env, o.sealed); err != nil {
+			return err
+		}
+	}
+	return m.Start(ctx)
+}
+
+func (o *options) newManager(c connection, keeper *cert.Keeper) (manager.Manager, error) {
+	host, portText, err := net.SplitHostPort(o.webhookAddress)
+	port, notNumber := strconv.Atoi(portText)
+	if err := errors.Join(err, notNumber); err != nil {
+		return nil, err
+	}
+	m, err := manager.New(c.config, manager.Options{
+		LeaderElection: true, LeaderElectionID: "lockstep", LeaderElectionNamespace: o.namespace, LeaderElectionReleaseOnCancel: true,
+		HealthProbeBindAddress: o.healthAddress, Metrics: metrics.Options{BindAddress: o.metricsAddress},
+		WebhookServer: webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
+			func(t *tls.Config) { t.GetCertificate = keeper.Certificate },
+		}}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The check is a TLS handshake, which needs the certificate, which comes only after the caches and the CA bundle.
+	return m, errors.Join(m.AddHealthzCheck("running", healthz.Ping), m.AddReadyzCheck("webhook", m.GetWebhookServer().StartedChecker()))
+}
+
+// watchRights keeps asking whether this replica may take a gate off a pod.
+func watchRights(ctx context.Context, c *cluster.Clients) func() bool {
+	var allowed atomic.Bool
+	ask := func(ctx context.Context) {
+		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "pods"},
+		}}
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		allowed.Store(c.Create(ctx, review) == nil && review.Status.Allowed)
+	}
+	ask(ctx)
+	go wait.UntilWithContext(ctx, ask, 10*time.Second)
+	return allowed.Load
+}
+
+func (o *options) runFront(ctx context.Context, c connection, front *sealed.Front) error {
+	m, err := manager.New(c.config, manager.Options{HealthProbeBindAddress: o.healthAddress, Metrics: metrics.Options{BindAddress: o.metricsAddress}})
+	if err != nil {
+		return err
+	}
+	front.Clients, front.Namespace = c.Clients, o.namespace
+	if err := errors.Join(front.AddTo(ctx, m), m.AddHealthzCheck("running", healthz.Ping)); err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}

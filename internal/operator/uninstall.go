@@ -1,0 +1,40 @@
+package operator
+
+import (
+	"context"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/lockstep-secrets/lockstep/internal/cert"
+	"github.com/lockstep-secrets/lockstep/internal/hold"
+)
+
+// quiet outlasts the webhook's timeout, so a pod that was being admitted when the webhook went is still found.
+const quiet = 4 * time.Second
+
+// uninstall is the chart's pre-delete hook.
+func (o *options) uninstall(ctx context.Context, c connection) error {
+	if err := c.Delete(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: cert.Name}}); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	last := time.Now()
+	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		pods, err := hold.List(ctx, c.Typed, metav1.NamespaceAll, "")
+		if err != nil {
+			return false, err
+		}
+		for _, pod := range pods {
+			if err := hold.Release(ctx, c.Typed, &pod.ObjectMeta, ""); client.IgnoreNotFound(err) != nil {
+				return false, err
+			}
+			log.FromContext(ctx).Info("released", "namespace", pod.Namespace, "pod", pod.Name)
+			last = time.Now()
+		}
+		return time.Since(last) > quiet, nil
+	})
+}

@@ -1,0 +1,147 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/control"
+	"github.com/lockstep-secrets/lockstep/internal/object"
+	"github.com/lockstep-secrets/lockstep/internal/source"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
+	"github.com/lockstep-secrets/lockstep/internal/use"
+)
+
+// Writer carries out the orders of one kind of source.
+type Writer struct {
+	*control.Env
+	Kind *source.Kind
+
+	served sync.Map // the UIDs of the sources whose Secret this process has seen with a baseline
+}
+
+// Watch queues a source when it changes, and when anything happens to its Secret.
+func (w *Writer) Watch(queue control.Queue[types.NamespacedName]) {
+	w.Cache.Sources.OnChange(func(c cluster.Change[*source.Source]) {
+		if c.Object.Kind != w.Kind {
+			return
+		}
+		if c.New == nil {
+			w.served.Delete(c.Old.UID)
+		}
+		// A source that changed while no one led is as urgent as one that changes now.
+		queue.Add(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}, c.Object.Phase != source.Pending && (c.Backlog || c.Old != nil && c.Old.Phase == source.Pending))
+	})
+	w.Cache.Data[use.Secret].OnChange(func(c cluster.Change[*stamp.Data]) {
+		for _, s := range w.Cache.Sources.Of(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}) {
+			if ownWrite := c.New != nil && s.Phase == source.Pending; s.Kind == w.Kind && !c.Backlog {
+				queue.Add(client.ObjectKey{Namespace: s.Namespace, Name: s.Name}, ownWrite)
+			}
+		}
+	})
+}
+
+// Idle reports whether a source is on its way out, and must leave its Secret alone.
+func Idle(o client.Object) bool {
+	return o.GetDeletionTimestamp() != nil || o.GetAnnotations()[api.Retired] == strconv.FormatInt(o.GetGeneration(), 10)
+}
+
+// Write makes the Secret what the order asks for, and returns it. On an error the Secret is as it was.
+func (w *Writer) Write(ctx context.Context, o *Order) (_ *corev1.Secret, wrote bool, _ error) {
+	if o.Target.Namespace == w.Namespace && o.Source.GetNamespace() != w.Namespace {
+		return nil, false, Fail(Refused, "a source in another namespace cannot write into Lockstep's own")
+	}
+	live := &corev1.Secret{}
+	if err := w.Get(ctx, o.Target, live); apierrors.IsNotFound(err) {
+		live = nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	adopt, err := w.mayAdopt(ctx, o, live)
+	if err != nil {
+		return nil, false, err
+	}
+	_, served := w.served.Load(o.Source.GetUID())
+	next, err := o.plan(ctx, live, situation{key: w.Key(), adopt: adopt, takeover: !served})
+	if err != nil {
+		return nil, false, err
+	}
+	if wrote = !equality.Semantic.DeepEqual(live, next); wrote {
+		if err := w.store(ctx, o, live, next); err != nil {
+			return nil, false, err
+		}
+	}
+	w.served.Store(o.Source.GetUID(), true)
+	return next, wrote, nil
+}
+
+func (w *Writer) mayAdopt(ctx context.Context, o *Order, live *corev1.Secret) (bool, error) {
+	if live == nil {
+		return false, nil
+	}
+	// The admission policy vouches for the annotation, but only since it has been there.
+	if o.Source.GetAnnotations()[api.Adopt] == "true" && !object.Written(o.Source, object.Anyone, api.Adopt).Before(w.Identity.Load().Installed) {
+		return true, nil
+	}
+	if live.Annotations[api.Successor] == "" {
+		return false, nil
+	}
+	sources, err := w.Look(live.Namespace).Sources(ctx, live.Name)
+	for _, s := range sources {
+		if s.UID == o.Source.GetUID() && s.Generation == o.Source.GetGeneration() {
+			return live.Annotations[api.Successor] == s.Fingerprint(w.Key()), nil
+		}
+	}
+	return false, err
+}
+
+func (w *Writer) store(ctx context.Context, o *Order, live, next *corev1.Secret) error {
+	// The source may have been retired or deleted while its Secret was being read and rendered.
+	now := &metav1.PartialObjectMetadata{}
+	now.SetGroupVersionKind(o.Kind)
+	if err := w.Get(ctx, client.ObjectKeyFromObject(o.Source), now); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if now.UID != o.Source.GetUID() || now.Generation != o.Source.GetGeneration() || Idle(now) {
+		return apierrors.NewConflict(schema.GroupResource{Group: w.Kind.Group, Resource: w.Kind.Resource}, now.Name, errors.New("it has changed"))
+	}
+	if live == nil {
+		return refusal(w.Create(ctx, next))
+	}
+	return refusal(w.Update(ctx, next))
+}
+
+// refusal rewords the API server's verdict on a Secret, whose text may quote the data.
+func refusal(err error) error {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err) {
+		return err
+	}
+	var causes []string
+	if details := status.ErrStatus.Details; details != nil {
+		for _, cause := range details.Causes {
+			if cause.Field != "" {
+				causes = append(causes, cause.Field+": "+string(cause.Type))
+			}
+		}
+	}
+	if strings.Contains(status.ErrStatus.Message, "exceeded quota") {
+		causes = append(causes, "exceeded quota")
+	}
+	if causes == nil {
+		causes = []string{"an admission rule denied it"}
+	}
+	return &Failure{Reason: Refused, Retry: true, Message: "the API server refused the Secret (" + strings.Join(causes, "; ") + "). Correct the source, or the rule"}
+}

@@ -1,0 +1,111 @@
+// Package source knows the kinds of object from which Secrets are made, and how far each has got.
+package source
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/lockstep-secrets/lockstep/internal/object"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
+	"github.com/lockstep-secrets/lockstep/internal/use"
+)
+
+// Phase says whether a source's latest generation has reached its Secret.
+type Phase string
+
+// The phases.
+const (
+	Current Phase = "current"
+	Pending Phase = "pending"
+	Failed  Phase = "failed"
+)
+
+// Kind is one row of the table of sources.
+type Kind struct {
+	schema.GroupKind
+	Resource string
+	// targets lists the Secrets that an object makes. It is nil where that is the one of the same name.
+	targets func(fields) []types.NamespacedName
+	// progress gives the phase, and for a failure a cause that is safe to repeat.
+	progress func(fields) (Phase, string)
+	// inputs are the paths that decide the Secret's data. The default is the whole spec.
+	inputs []string
+}
+
+// SameName reports whether a source of this kind always has its Secret's name.
+func (k *Kind) SameName() bool { return k.targets == nil }
+
+// Find returns the row for a kind, or nil if it is not a source.
+func Find(groupKind schema.GroupKind) *Kind {
+	for _, k := range Kinds {
+		if k.GroupKind == groupKind {
+			return k
+		}
+	}
+	return nil
+}
+
+// Source is what Lockstep needs to know of a source.
+type Source struct {
+	metav1.ObjectMeta
+	Kind       *Kind
+	APIVersion string
+	Targets    []types.NamespacedName
+	Phase      Phase
+	Cause      string
+	Changed    time.Time // when its spec last changed
+	Inputs     Leaves    // not kept in the cache
+
+	undated bool // the spec changed after the status was written, and the API did not record when
+}
+
+// Read reduces an object of this kind.
+func (k *Kind) Read(u *unstructured.Unstructured) *Source {
+	f := fields(u.Object)
+	s := &Source{ObjectMeta: object.Meta(u), Kind: k, APIVersion: u.GetAPIVersion(), Changed: object.Written(u, object.Anyone, "spec"), Inputs: Leaves{}}
+	s.Targets = []types.NamespacedName{{Namespace: s.Namespace, Name: s.Name}}
+	if !k.SameName() {
+		s.Targets = k.targets(f)
+	}
+	s.Phase, s.Cause = k.progress(f)
+	s.undated = s.Phase == Pending && object.Written(u, func(e metav1.ManagedFieldsEntry) bool { return !object.Anyone(e) }, "status").After(s.Changed)
+	inputs := k.inputs
+	if inputs == nil {
+		inputs = []string{"spec"}
+	}
+	for _, path := range inputs {
+		s.Inputs.add(path, f.at(path))
+	}
+	return s
+}
+
+// Follow corrects Changed with what was seen before, if anything.
+func (s *Source) Follow(last *Source, now time.Time) {
+	switch first := last == nil || last.UID != s.UID; {
+	case first && s.undated:
+		s.Changed = now
+	case first:
+		s.Changed = object.Sharpen(s.Changed, now)
+	case s.Generation <= last.Generation:
+		s.Changed = last.Changed
+	default:
+		s.Changed = object.Noticed(s.Changed, last.Changed, now)
+	}
+}
+
+// Reference points an event at the source.
+func (s *Source) Reference() corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: s.APIVersion, Kind: s.Kind.Kind, Namespace: s.Namespace, Name: s.Name, UID: s.UID}
+}
+
+func (s *Source) String() string { return s.Kind.Kind + "/" + s.Name }
+
+// Fingerprint stands for the source's kind, name and inputs, whether it was read from a manifest or live.
+func (s *Source) Fingerprint(key *stamp.Key) string {
+	return key.Digest(s.Namespace, use.Ref{Kind: use.Kind(s.Kind.GroupKind.String()), Name: s.Name}, s.Inputs)
+}

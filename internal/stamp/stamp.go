@@ -1,0 +1,109 @@
+// Package stamp records, as keyed digests, the data that a pod started with, and tells when it has changed.
+package stamp
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lockstep-secrets/lockstep/internal/use"
+)
+
+const (
+	version = 1
+	// All stands for every used key at once, in an object that has too many to list.
+	All     = "*"
+	maxKeys = 64
+	maxSize = 32 << 10 // of the 256 KiB that all of a pod's annotations share
+)
+
+// Stamp is the value of the stamp annotation.
+type Stamp struct {
+	Version int              `json:"v"`
+	Key     string           `json:"key"`
+	At      int64            `json:"at"`
+	Data    map[string]Entry `json:"data"`
+}
+
+// Entry has a digest for each used key of one object. It is nil for an object that did not exist.
+type Entry map[string]string
+
+// Counts reports whether a use puts data into a container.
+func Counts(u use.Use) bool { return u.How != use.Node }
+
+// Make stamps a pod of the namespace with the data as it is.
+func Make(k *Key, namespace string, uses []use.Use, data map[use.Ref]*Data, now time.Time) Stamp {
+	s := Stamp{Version: version, Key: k.ID(), At: now.Unix(), Data: map[string]Entry{}}
+	uses = use.Where(uses, Counts)
+	for _, ref := range use.Refs(uses) {
+		s.Data[ref.String()] = k.Entry(namespace, uses, data[ref], false)
+	}
+	if len(s.String()) > maxSize {
+		for _, ref := range use.Refs(uses) {
+			s.Data[ref.String()] = k.Entry(namespace, uses, data[ref], true)
+		}
+	}
+	return s
+}
+
+// Entry digests the used keys of an object: one by one, unless there are many or compact is set.
+func (k *Key) Entry(namespace string, uses []use.Use, d *Data, compact bool) Entry {
+	if d == nil {
+		return nil
+	}
+	sums := used(uses, d)
+	if compact || len(sums) > maxKeys {
+		return Entry{All: k.Digest(namespace, d.Ref(), sums)}
+	}
+	entry := Entry{}
+	for key, sum := range sums {
+		entry[key] = k.Digest(namespace, d.Ref(), map[string]Sum{key: sum})
+	}
+	return entry
+}
+
+func used(uses []use.Use, d *Data) map[string]Sum {
+	sums := map[string]Sum{}
+	for _, u := range uses {
+		if u.Ref != d.Ref() {
+			continue
+		}
+		if u.Key == "" {
+			return d.Keys
+		}
+		if sum, ok := d.Keys[u.Key]; ok {
+			sums[u.Key] = sum
+		}
+	}
+	return sums
+}
+
+// Changes lists the used keys in which an object now differs from an entry.
+func (k *Key) Changes(then Entry, namespace string, uses []use.Use, d *Data) []string {
+	_, compact := then[All]
+	now := k.Entry(namespace, uses, d, compact)
+	if maps.Equal(then, now) {
+		return nil
+	}
+	if _, many := now[All]; many || compact {
+		return []string{All}
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(then)), maps.Keys(now))
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return then[key] == now[key] })
+}
+
+// Parse reads an annotation. One that is missing, damaged or made with another key gives a stamp with no entries.
+func Parse(k *Key, annotation string) Stamp {
+	var s Stamp
+	if json.Unmarshal([]byte(annotation), &s) != nil || s.Version != version || s.Key != k.ID() || s.Data == nil {
+		return Stamp{Version: version, Key: k.ID(), Data: map[string]Entry{}}
+	}
+	return s
+}
+
+func (s Stamp) String() string {
+	encoded, _ := json.Marshal(s) // strings and numbers always encode
+	return string(encoded)
+}
