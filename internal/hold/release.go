@@ -94,6 +94,9 @@ func (r Releaser) review(ctx context.Context, look *cluster.Look, pod *workload.
 		}
 		return 0, r.release(ctx, pod, "", gaveUp(pod.Reference(), "Its Secrets could not be checked: "+err.Error()))
 	}
+	for _, bad := range f.Bad {
+		r.Events.Record(badRecord(bad))
+	}
 	now := time.Now()
 	switch v := Decide(f, r.Timing, now); {
 	case v.Held() && r.Enforcing():

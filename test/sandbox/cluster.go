@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -48,6 +50,7 @@ type node interface {
 	start(ctx context.Context, c *Cluster) error
 	// load makes an image whose entrypoint is a static binary.
 	load(ctx context.Context, c *Cluster, image, binary string) error
+	kill(ctx context.Context, c *Cluster, pod *corev1.Pod) error
 }
 
 // Start boots a cluster and reports each slow step to progress.
@@ -117,6 +120,14 @@ func (c *Cluster) LoadImage(ctx context.Context, image, binary string) error {
 	return c.node.load(ctx, c, image, binary)
 }
 
+// Kill ends a pod's processes with no warning, and deletes it.
+func (c *Cluster) Kill(ctx context.Context, pod *corev1.Pod) error {
+	if err := c.node.kill(ctx, c, pod); err != nil {
+		return err
+	}
+	return c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+}
+
 // Command prepares one of the pinned programs, such as "helm3" or "kubectl", to run against the cluster.
 func (c *Cluster) Command(ctx context.Context, program string, args ...string) (*exec.Cmd, error) {
 	path, err := c.Programs.Path(ctx, program)
@@ -164,4 +175,16 @@ func output(cmd *exec.Cmd) (string, error) {
 		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), err, bytes.TrimSpace(out))
 	}
 	return string(out), err
+}
+
+// Tools makes a folder for PATH, with a link of the given name to each program.
+func (c *Cluster) Tools(ctx context.Context, programs map[string]string) (string, error) {
+	dir, err := os.MkdirTemp(c.Dir, "bin")
+	for name, program := range programs {
+		path, missing := c.Programs.Path(ctx, program)
+		if err = errors.Join(err, missing); err == nil {
+			err = os.Symlink(path, filepath.Join(dir, name))
+		}
+	}
+	return dir, err
 }

@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -138,4 +140,15 @@ func (n *realNode) command(ctx context.Context, c *Cluster, program string, args
 	cmd := c.host.command(ctx, program, args...)
 	cmd.Env = []string{"PATH=" + n.path}
 	return cmd
+}
+
+func (n *realNode) kill(ctx context.Context, c *Cluster, pod *corev1.Pod) error {
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.State.Running != nil {
+			if err := n.ctr(ctx, c, "tasks", "kill", "--signal", "KILL", strings.TrimPrefix(container.ContainerID, "containerd://")); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

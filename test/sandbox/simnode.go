@@ -159,3 +159,6 @@ func (f closeFunc) Close() error {
 	f()
 	return nil
 }
+
+// kill has nothing to do: the process of a pod that is gone is killed.
+func (n *simulatedNode) kill(context.Context, *Cluster, *corev1.Pod) error { return nil }

@@ -1,0 +1,107 @@
+//go:build e2e
+
+// Package e2e tests Lockstep, installed by its chart, on the sandbox.
+//
+// All tests share one cluster. Those that change the operator run one at a time, and first.
+// The others call shared, and then run side by side, each in a namespace of its own.
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/test/sandbox"
+)
+
+var (
+	box  *sandbox.Cluster
+	kube *cluster.Clients
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	var err error
+	if box, err = sandbox.Start(context.Background(), os.Stderr); err == nil {
+		defer box.Stop()
+		kube, err = cluster.Connect(box.Config)
+	}
+	if err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// usual are the chart's values for most tests. The timeout is long enough never to be what releases a pod.
+var usual = []string{"sealedSecrets.serve=true", "hold.timeout=5m"}
+
+var installed struct {
+	sync.Mutex
+	values []string
+}
+
+// install brings Lockstep to the usual values plus some more, and waits until only pods with those values are left.
+func install(t *testing.T, more ...string) {
+	t.Helper()
+	installed.Lock()
+	defer installed.Unlock()
+	values := slices.Concat(usual, more)
+	if slices.Equal(installed.values, values) {
+		return
+	}
+	installed.values = nil
+	if err := box.InstallLockstep(t.Context(), values...); err != nil {
+		t.Fatalf("%v\n%s", err, operatorLogs())
+	}
+	operator(t).awaitOperator()
+	installed.values = values
+}
+
+// reinstallNext makes the next install run Helm, after a test has changed the installation by hand.
+func reinstallNext() { installed.values = nil }
+
+// shared starts a test that runs beside others, on the usual installation.
+func shared(t *testing.T) *space {
+	t.Helper()
+	t.Parallel()
+	install(t)
+	return newSpace(t)
+}
+
+// alone starts a test that has the operator to itself.
+func alone(t *testing.T, values ...string) *space {
+	t.Helper()
+	install(t, values...)
+	return newSpace(t)
+}
+
+func needRealNode(t *testing.T) {
+	t.Helper()
+	if box.RealNode() {
+		return
+	}
+	if os.Getenv("CI") != "" {
+		t.Fatal("CI needs the real node")
+	}
+	t.Skip("this needs the real node")
+}
+
+func eachHelm(t *testing.T, test func(t *testing.T, helm string)) {
+	t.Helper()
+	for _, helm := range []string{"helm3", "helm4"} {
+		t.Run(helm, func(t *testing.T) { test(t, helm) })
+	}
+}
+
+func operatorLogs() string {
+	out, err := box.Run(context.Background(), "kubectl", "-n", sandbox.Namespace, "logs", "-l", operatorPods, "--tail=15")
+	if err != nil {
+		return fmt.Sprint(err)
+	}
+	return out
+}

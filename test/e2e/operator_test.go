@@ -1,0 +1,172 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
+	"github.com/lockstep-secrets/lockstep/test/sandbox"
+)
+
+const operatorPods = "app.kubernetes.io/name=lockstep,app.kubernetes.io/component=operator"
+
+func operator(t *testing.T) *space { return &space{t, sandbox.Namespace} }
+
+func (s *space) allOperatorPods() []corev1.Pod {
+	s.Helper()
+	list, err := kube.Typed.CoreV1().Pods(sandbox.Namespace).List(s.Context(), metav1.ListOptions{LabelSelector: operatorPods})
+	s.ok(err)
+	return list.Items
+}
+
+// awaitOperator waits until only ready pods are left, one of them leads, and the API server calls them.
+func (s *space) awaitOperator() {
+	s.Helper()
+	own := operator(s.T)
+	s.until("the operator is ready and has a leader", func() bool {
+		pods, lease := s.allOperatorPods(), &coordinationv1.Lease{}
+		if len(pods) != int(*get(own, "lockstep", &appsv1.Deployment{}).Spec.Replicas) || !own.exists("lockstep", lease) ||
+			slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !workload.OfPod(&p).Ready || p.DeletionTimestamp != nil }) {
+			return false
+		}
+		return !box.RealNode() || slices.ContainsFunc(pods, func(p corev1.Pod) bool { return strings.HasPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), p.Name) })
+	})
+	s.until("the webhook answers", s.webhookAnswers)
+}
+
+func (s *space) webhookAnswers() bool {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "probe", Annotations: text{api.Uses: "secret/probe"}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: sandbox.ShellImage}}},
+	}
+	return kube.Create(s.Context(), pod, client.DryRunAll) == nil && pod.Annotations[api.Stamp] != ""
+}
+
+// killOperator ends every replica with no warning, and keeps them down until startOperator.
+func (s *space) killOperator() {
+	s.Helper()
+	reinstallNext()
+	own := operator(s.T)
+	// Without this the pods would be told to stop, and would get to finish what they are doing.
+	own.kubectl("delete", "deployment", "lockstep", "--cascade=orphan")
+	own.kubectl("delete", "replicasets", "-l", operatorPods, "--cascade=orphan")
+	for _, pod := range s.allOperatorPods() {
+		s.ok(box.Kill(s.Context(), &pod))
+	}
+	// This only saves the 15 seconds in which a dead leader's lease runs out.
+	own.kubectl("delete", "lease", "lockstep", "--ignore-not-found")
+}
+
+// runStock starts the stock sealed-secrets controller, and returns a function that scales it.
+func (s *space) runStock() (scale func(replicas int)) {
+	s.Helper()
+	needRealNode(s.T)
+	binary, err := box.Programs.Path(s.Context(), "sealed-secrets")
+	s.ok(err)
+	s.ok(box.LoadImage(s.Context(), "sandbox.invalid/sealed-secrets:1", binary))
+	system := &space{s.T, metav1.NamespaceSystem}
+	system.apply(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: sealed-secrets-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: sealed-secrets-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: sealed-secrets-controller, namespace: kube-system}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: sealed-secrets-controller}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: stock}}
+  template:
+    metadata: {labels: {app: stock}}
+    spec:
+      serviceAccountName: sealed-secrets-controller
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: controller
+          image: sandbox.invalid/sealed-secrets:1
+          readinessProbe: {httpGet: {path: /readyz, port: 8080}, periodSeconds: 1}`)
+	s.Cleanup(func() {
+		_, err := box.Run(context.Background(), "kubectl", "-n", system.ns, "delete", "deployment", "sealed-secrets-controller", "--cascade=foreground")
+		s.ok(err)
+	})
+	scale = func(replicas int) {
+		s.Helper()
+		system.kubectl("scale", "deployment", "sealed-secrets-controller", fmt.Sprint("--replicas=", replicas))
+		system.awaitReady("app=stock", replicas)
+	}
+	scale(1)
+	return scale
+}
+
+// heldPod makes a pod that waits for a broken SealedSecret of its own name for as long as that stays broken.
+func (s *space) heldPod(name string, extra ...string) {
+	s.Helper()
+	s.apply(s.seal(name, text{"V": "v1"}))
+	s.awaitSynced(name, corev1.ConditionTrue)
+	s.apply(s.undecryptable(name), manifest(workload.BarePod, name, text{api.Hold: "strict"}, podSpec(name, extra...)))
+	s.awaitHeld("app="+name, 1)
+}
+
+func TestOperatorDown(t *testing.T) {
+	s := alone(t)
+	s.heldPod("mended")
+	s.heldPod("freed", "schedulingGates: [{name: example.com/other}]")
+	s.killOperator()
+
+	s.apply(manifest(workload.BarePod, "new", nil, podSpec("mended")))
+	equal(s, "the stamp of a pod made with the operator down", s.awaitValue("new", 1, "V", "v1")[0].Annotations[api.Stamp], "")
+
+	equal(s, "release's output", s.run("lockstep", "release", "pod/freed"), s.ns+"/freed released\n")
+	equal(s, "the gates left", fmt.Sprint(s.pods("app=freed")[0].Spec.SchedulingGates), "[{example.com/other}]")
+
+	s.apply(s.seal("mended", text{"V": "v2"}))
+	s.awaitHeld("app=mended", 1)
+	install(t)
+	s.awaitValue("mended", 1, "V", "v2")
+}
+
+func TestUninstall(t *testing.T) {
+	s := alone(t)
+	s.heldPod("held")
+	own := operator(t)
+	key, secret := get(own, "lockstep-key", &corev1.Secret{}), get(s, "held", &corev1.Secret{})
+	reinstallNext()
+	own.run("helm4", "uninstall", "lockstep", "--wait")
+	equal(s, "held after the uninstall", workload.OfPod(&s.pods("app=held")[0]).Held, false)
+	s.awaitValue("held", 1, "V", "v1")
+	equal(s, "webhooks left", s.kubectl("get", "mutatingwebhookconfigurations", "-o", "name"), "")
+	equal(s, "the Secret's version", get(s, "held", &corev1.Secret{}).ResourceVersion, secret.ResourceVersion)
+	equal(s, "the digest key", get(own, "lockstep-key", &corev1.Secret{}).UID, key.UID)
+	s.kubectl("get", "sealedsecret", "held")
+}
+
+func TestCertificateIsRepaired(t *testing.T) {
+	s := alone(t)
+	bundle := func() string {
+		return s.kubectl("get", "mutatingwebhookconfiguration", "lockstep", "-o", "jsonpath={.webhooks[0].clientConfig.caBundle}")
+	}
+	before := bundle()
+	s.kubectl("patch", "mutatingwebhookconfiguration", "lockstep", "--type=json", "-p", `[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]`)
+	s.until("the bundle is back", func() bool { return bundle() == before })
+	operator(t).kubectl("delete", "secret", "lockstep-webhook-ca")
+	s.until("the webhook answers under a new authority", func() bool { return bundle() != before && s.webhookAnswers() })
+}
