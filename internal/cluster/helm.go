@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,11 +43,14 @@ func (l *Look) Releases(ctx context.Context, recent time.Duration) (Releases, er
 		if err != nil {
 			return all, err
 		}
+		seen := map[client.ObjectKey]bool{}
 		for _, record := range slices.Concat(lists...) {
-			if record.Failed() && time.Since(record.Modified) > recent+time.Second {
+			release := client.ObjectKey{Namespace: record.Namespace, Name: record.Release}
+			if seen[release] || record.Failed() && time.Since(record.Modified) > recent+time.Second {
 				continue
 			}
-			if err := l.addDeploy(ctx, &all, record); err != nil {
+			seen[release] = true
+			if err := l.addDeploy(ctx, &all, release); err != nil {
 				return all, err
 			}
 		}
@@ -54,17 +58,19 @@ func (l *Look) Releases(ctx context.Context, recent time.Duration) (Releases, er
 	})
 }
 
-func (l *Look) addDeploy(ctx context.Context, all *Releases, record *intent.Record) error {
-	history, err := l.Records(ctx, record.Namespace, "status!=superseded,name="+record.Release)
-	if err != nil || len(history) > 0 && history[0].Revision > record.Revision {
+// addDeploy goes by the newest record of its own list: a retry may have begun since the release was found.
+func (l *Look) addDeploy(ctx context.Context, all *Releases, release client.ObjectKey) error {
+	history, err := l.Records(ctx, release.Namespace, "status!=superseded,name="+release.Name)
+	if err != nil || len(history) == 0 || !history[0].Pending() && !history[0].Failed() {
 		return err
 	}
-	history = slices.DeleteFunc(history, func(r *intent.Record) bool { return r.Revision >= record.Revision })
 	var revisions []intent.Revision
-	for _, r := range append([]*intent.Record{record}, history[:min(len(history), 10)]...) {
+	for _, r := range history[:min(len(history), 10)] {
 		read, err := l.Manifest(ctx, r)
-		if err != nil {
-			return client.IgnoreNotFound(err)
+		if apierrors.IsNotFound(err) {
+			continue // Helm has trimmed its history
+		} else if err != nil {
+			return err
 		}
 		if read.Bad != nil {
 			all.Bad = append(all.Bad, *read.Bad)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -51,7 +52,7 @@ func (l Loop[K]) AddTo(m manager.Manager) error {
 				// Someone else wrote first, which is no fault.
 				return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 			}
-			if err != nil {
+			if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 				return reconcile.Result{}, err
 			}
 			return reconcile.Result{RequeueAfter: again}, nil

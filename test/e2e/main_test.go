@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -99,9 +100,9 @@ func eachHelm(t *testing.T, test func(t *testing.T, helm string)) {
 }
 
 func operatorLogs() string {
-	out, err := box.Run(context.Background(), "kubectl", "-n", sandbox.Namespace, "logs", "-l", operatorPods, "--tail=15")
+	out, err := box.Run(context.Background(), "kubectl", "-n", sandbox.Namespace, "logs", "-l", operatorPods, "--tail=8")
 	if err != nil {
 		return fmt.Sprint(err)
 	}
-	return out
+	return strings.Join(slices.DeleteFunc(strings.Split(out, "\n"), func(line string) bool { return strings.Contains(line, `"INFO"`) }), "\n")
 }

@@ -34,8 +34,10 @@ func newSpace(t *testing.T) *space {
 	t.Cleanup(func() {
 		ctx := context.Background()
 		if t.Failed() {
-			state, _ := box.Run(ctx, "kubectl", "-n", s.ns, "get", "pods,replicasets,secrets,events", "--sort-by=.metadata.creationTimestamp")
-			t.Logf("%s\n%s", state[max(0, len(state)-7000):], operatorLogs())
+			state, _ := box.Run(ctx, "kubectl", "-n", s.ns, "get", "events", "--sort-by=.metadata.creationTimestamp", "--field-selector=source!=kubelet,source!=default-scheduler")
+			objects, _ := box.Run(ctx, "kubectl", "-n", s.ns, "get", "pods,secrets")
+			state += objects
+			t.Logf("%s\n%s", state[max(0, len(state)-4000):], operatorLogs())
 		}
 		s.ok(client.IgnoreNotFound(kube.Delete(ctx, namespace)))
 	})

@@ -126,7 +126,8 @@ func (w *Writer) store(ctx context.Context, o *Order, live, next *corev1.Secret)
 // refusal rewords the API server's verdict on a Secret, whose text may quote the data.
 func refusal(err error) error {
 	var status *apierrors.StatusError
-	if !errors.As(err, &status) || !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err) {
+	if !errors.As(err, &status) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) ||
+		!apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err) {
 		return err
 	}
 	var causes []string

@@ -1,0 +1,47 @@
+# The sandbox fetches the programs that it needs by itself. Go is the only prerequisite.
+export CGO_ENABLED := 0
+
+TOOLS := $(or $(LOCKSTEP_CACHE),$(HOME)/.cache/lockstep)
+CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+LINT_VERSION := 2.12.2
+LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+GEN_VERSION := 0.23.0
+GEN := $(TOOLS)/controller-gen-$(GEN_VERSION)/controller-gen
+
+.PHONY: build demo sandbox test unit e2e lint generate
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo:
+	go run ./test/demo
+
+sandbox:
+	go run ./test/demo -stay
+
+test: unit e2e
+
+unit:
+	go test ./...
+
+# RUN=TestName selects tests.
+e2e:
+	go test -tags e2e -count=1 -v -parallel 4 -timeout 40m -run '$(RUN)' ./test/e2e
+
+lint: $(LINT)
+	go vet -tags e2e ./...
+	$(LINT) run
+
+generate: $(GEN)
+	$(GEN) object crd paths=./api/... output:crd:dir=api/crd
+	go mod tidy
+
+$(GEN):
+	GOBIN=$(@D) go install sigs.k8s.io/controller-tools/cmd/controller-gen@v$(GEN_VERSION)
+
+$(LINT):
+ifneq ($(CONDA),)
+	$(CONDA) create -y -q -p $(TOOLS)/golangci-lint-$(LINT_VERSION) --override-channels -c conda-forge golangci-lint=$(LINT_VERSION)
+else
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+endif
