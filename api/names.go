@@ -43,6 +43,8 @@ const (
 	RestartedAt = Prefix + "restarted-at"
 	// Current is the pod condition that is False while the pod is stale.
 	Current = Prefix + "Current"
+	// Replacing is the finalizer that a bare Pod has for the moments in which it is being replaced.
+	Replacing = Prefix + "replacing"
 	// Baseline is the annotation that records what a Secret was made from.
 	Baseline = Prefix + "baseline"
 	// Successor, on a Secret, names the one source that a Helm release is replacing it by.

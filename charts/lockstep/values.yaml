@@ -21,6 +21,16 @@ hold:
 # How long changes must have stopped before they count as complete.
 settle: 2s
 
+restart:
+  # Obey Reloader's annotations.
+  honorReloader: false
+  # Replace bare Pods that opt in. This grants the right to create pods.
+  barePods: false
+  # How many workloads may be restarting at once.
+  maxConcurrent: 5
+  # How long a restart keeps its slot, and how long it waits for a pending Helm release.
+  timeout: 10m
+
 helm:
   # Namespaces whose Helm records count in every namespace. List only those that tenants cannot write to.
   recordNamespaces: []

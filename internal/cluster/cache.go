@@ -47,10 +47,11 @@ func MetaOf[O client.Object](o O) *Meta {
 // NewCache prepares the watches.
 func NewCache(c *Clients) *Cache {
 	core, apps := c.Typed.CoreV1().RESTClient(), c.Typed.AppsV1().RESTClient()
+	data := map[string]Index[*stamp.Data]{byNamespace: namespaceKey[*stamp.Data]}
 	return &Cache{
 		Data: map[use.Kind]*Store[*stamp.Data]{
-			use.Secret:    NewStore(everywhere(core, "secrets"), &corev1.Secret{}, stamp.OfSecret, nil),
-			use.ConfigMap: NewStore(everywhere(core, "configmaps"), &corev1.ConfigMap{}, stamp.OfConfigMap, nil),
+			use.Secret:    NewStore(everywhere(core, "secrets"), &corev1.Secret{}, stamp.OfSecret, data),
+			use.ConfigMap: NewStore(everywhere(core, "configmaps"), &corev1.ConfigMap{}, stamp.OfConfigMap, data),
 		},
 		Pods: NewStore(everywhere(core, "pods"), &corev1.Pod{}, workload.OfPod, map[string]Index[*workload.Pod]{
 			byOwner: ownerKey[*workload.Pod], byNamespace: namespaceKey[*workload.Pod],
@@ -135,6 +136,11 @@ func (c *Cache) Held(namespace string) []*workload.Pod { return c.Pods.Find(byHe
 
 // PodsIn lists the pods of a namespace.
 func (c *Cache) PodsIn(namespace string) []*workload.Pod { return c.Pods.Find(byNamespace, namespace) }
+
+// DataIn lists the Secrets or the ConfigMaps of a namespace.
+func (c *Cache) DataIn(namespace string, kind use.Kind) []*stamp.Data {
+	return c.Data[kind].Find(byNamespace, namespace)
+}
 
 // PodsUsing lists the pods whose spec names an object.
 func (c *Cache) PodsUsing(namespace string, ref use.Ref) []*workload.Pod {

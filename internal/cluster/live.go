@@ -11,7 +11,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,12 +32,13 @@ type Reader struct {
 	// RecordNamespaces hold Helm records that count in every namespace.
 	RecordNamespaces []string
 
-	manifests *lru.Cache
+	manifests  *lru.Cache
+	unreadable *lru.Cache // kinds of owner, and when they were last refused
 }
 
 // NewReader makes a reader.
 func NewReader(clients *Clients, cache *Cache, recordNamespaces []string) *Reader {
-	return &Reader{Clients: clients, Cache: cache, RecordNamespaces: recordNamespaces, manifests: lru.New(64)}
+	return &Reader{Clients: clients, Cache: cache, RecordNamespaces: recordNamespaces, manifests: lru.New(64), unreadable: lru.New(256)}
 }
 
 // Look is one live look at a namespace. It reads each object once, so the pods of a workload can share it.
@@ -151,7 +155,7 @@ func (l *Look) owner(ctx context.Context, ref *metav1.OwnerReference) (*workload
 	kind := workload.KindOf(ref.APIVersion, ref.Kind)
 	o := Empty(kind)
 	if o == nil {
-		return nil, nil
+		return l.foreignOwner(ctx, ref)
 	}
 	if err := l.Get(ctx, client.ObjectKey{Namespace: l.namespace, Name: ref.Name}, o); err != nil {
 		return nil, client.IgnoreNotFound(err)
@@ -160,6 +164,28 @@ func (l *Look) owner(ctx context.Context, ref *metav1.OwnerReference) (*workload
 	if store := l.Cache.Workloads[kind]; store != nil {
 		return store.Follow(w), nil
 	}
+	w.Follow(nil, time.Now())
+	return w, nil
+}
+
+// foreignOwner reads an owner of a kind that is not built in, if an admin has allowed that.
+func (l *Look) foreignOwner(ctx context.Context, ref *metav1.OwnerReference) (*workload.Workload, error) {
+	kind := workload.KindOf(ref.APIVersion, ref.Kind)
+	if at, ok := l.unreadable.Get(kind); ok && time.Since(at.(time.Time)) < 30*time.Second {
+		return nil, nil
+	}
+	u := &unstructured.Unstructured{}
+	u.SetAPIVersion(ref.APIVersion)
+	u.SetKind(ref.Kind)
+	err := l.Get(ctx, client.ObjectKey{Namespace: l.namespace, Name: ref.Name}, u)
+	if apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+		l.unreadable.Add(kind, time.Now())
+		return nil, nil
+	}
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	w := workload.OfForeign(u)
 	w.Follow(nil, time.Now())
 	return w, nil
 }

@@ -2,6 +2,7 @@
 package control
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,25 @@ type Env struct {
 	Audit     bool
 
 	Identity atomic.Pointer[Identity]
+
+	mu     sync.Mutex
+	resets []func()
+}
+
+// OnReset registers what to do when a change makes every earlier decision doubtful.
+func (e *Env) OnReset(handle func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.resets = append(e.resets, handle)
+}
+
+// Reset announces such a change.
+func (e *Env) Reset() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, handle := range e.resets {
+		handle()
+	}
 }
 
 // Identity is what makes this installation itself.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
+	"github.com/lockstep-secrets/lockstep/internal/restart"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 	"github.com/lockstep-secrets/lockstep/internal/version"
 )
@@ -33,6 +34,7 @@ type options struct {
 	timing           control.Timing
 	recordNamespaces []string
 
+	restart     restart.Options
 	serveSealed bool
 	sealed      sealed.Options
 }
@@ -61,6 +63,10 @@ func Command() *cobra.Command {
 	flags.DurationVar(&o.timing.HoldTimeout, "hold-timeout", time.Minute, "how long a pod waits for a source or a deploy")
 	flags.DurationVar(&o.timing.Settle, "settle", 2*time.Second, "how long changes must have stopped before they count as complete")
 	flags.StringSliceVar(&o.recordNamespaces, "helm-record-namespaces", nil, "namespaces whose Helm records count in every namespace")
+	flags.BoolVar(&o.restart.Reloader, "honor-reloader", false, "obey Reloader's annotations")
+	flags.BoolVar(&o.restart.BarePods, "restart-bare-pods", false, "replace bare Pods that opt in")
+	flags.IntVar(&o.restart.MaxConcurrent, "max-concurrent-restarts", 5, "how many workloads may be restarting at once")
+	flags.DurationVar(&o.restart.Timeout, "restart-timeout", 10*time.Minute, "how long a restart keeps its slot, and waits for a pending Helm release")
 	flags.BoolVar(&o.serveSealed, "serve-sealed-secrets", false, "replace the stock sealed-secrets controller")
 	flags.StringVar(&o.sealed.Namespace, "sealed-secrets-namespace", "kube-system", "where the sealing keys are")
 	flags.DurationVar(&o.sealed.RenewPeriod, "key-renew-period", 720*time.Hour, "how often to add a sealing key; 0 for never")
@@ -101,6 +107,9 @@ func (o *options) validate() (labels.Selector, error) {
 	}
 	if o.timing.HoldTimeout <= 0 || o.timing.Settle < 0 {
 		return nil, errors.New("--hold-timeout must be above zero, and --settle cannot be below it")
+	}
+	if o.restart.MaxConcurrent < 1 || o.restart.Timeout <= 0 {
+		return nil, errors.New("--max-concurrent-restarts and --restart-timeout must be above zero")
 	}
 	var selector metav1.LabelSelector
 	if err := json.Unmarshal([]byte(o.selector), &selector); err != nil {

@@ -42,7 +42,10 @@ func ensureIdentity(ctx context.Context, env *control.Env) error {
 	if len(secret.Data["key"]) != len(stamp.Key{}) || secret.Annotations[api.Format] != "1" {
 		return fmt.Errorf("the Secret %s/%s is not a key of format 1: restore it from a backup, or delete it to get a new one", secret.Namespace, secret.Name)
 	}
-	env.Identity.Store(&control.Identity{Key: stamp.Key(secret.Data["key"]), Installed: secret.CreationTimestamp.Time})
+	identity := &control.Identity{Key: stamp.Key(secret.Data["key"]), Installed: secret.CreationTimestamp.Time}
+	if last := env.Identity.Swap(identity); last != nil && last.Key != identity.Key {
+		env.Reset()
+	}
 	return nil
 }
 

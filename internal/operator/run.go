@@ -22,6 +22,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
 	"github.com/lockstep-secrets/lockstep/internal/hold"
+	"github.com/lockstep-secrets/lockstep/internal/restart"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
 
@@ -56,7 +57,7 @@ func (o *options) run(signalled context.Context, c connection) error {
 	}
 	canRelease := watchRights(ctx, c.Clients)
 	m.GetWebhookServer().Register("/hold", &webhook.Admission{Handler: &hold.Webhook{Env: env, CanRelease: canRelease}})
-	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m)); err != nil {
+	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m), restart.AddTo(m, env, o.restart)); err != nil {
 		return err
 	}
 	if o.serveSealed {

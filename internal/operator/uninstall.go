@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/cert"
 	"github.com/lockstep-secrets/lockstep/internal/hold"
+	"github.com/lockstep-secrets/lockstep/internal/restart"
 )
 
 // quiet outlasts the webhook's timeout, so a pod that was being admitted when the webhook went is still found.
@@ -23,7 +24,7 @@ func (o *options) uninstall(ctx context.Context, c connection) error {
 		return err
 	}
 	last := time.Now()
-	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		pods, err := hold.List(ctx, c.Typed, metav1.NamespaceAll, "")
 		if err != nil {
 			return false, err
@@ -37,4 +38,8 @@ func (o *options) uninstall(ctx context.Context, c connection) error {
 		}
 		return time.Since(last) > quiet, nil
 	})
+	if err != nil {
+		return err
+	}
+	return restart.Finish(ctx, c.Clients, o.namespace)
 }

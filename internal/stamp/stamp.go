@@ -39,9 +39,16 @@ func Make(k *Key, namespace string, uses []use.Use, data map[use.Ref]*Data, now 
 	for _, ref := range use.Refs(uses) {
 		s.Data[ref.String()] = k.Entry(namespace, uses, data[ref], false)
 	}
+	return s.Bounded(k, namespace, uses, data)
+}
+
+// Bounded shrinks a stamp that is too large, by giving each entry that is current a single digest.
+func (s Stamp) Bounded(k *Key, namespace string, uses []use.Use, data map[use.Ref]*Data) Stamp {
 	if len(s.String()) > maxSize {
 		for _, ref := range use.Refs(uses) {
-			s.Data[ref.String()] = k.Entry(namespace, uses, data[ref], true)
+			if entry, ok := s.Data[ref.String()]; ok && k.Changes(entry, namespace, uses, data[ref]) == nil {
+				s.Data[ref.String()] = k.Entry(namespace, uses, data[ref], true)
+			}
 		}
 	}
 	return s

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// rootCA is in every pod, and clients reload it.
-var rootCA = Ref{ConfigMap, "kube-root-ca.crt"}
+// RootCA is in every pod, and clients reload it.
+var RootCA = Ref{ConfigMap, "kube-root-ca.crt"}
 
 // Of lists every use in a pod spec.
 func Of(spec *corev1.PodSpec) []Use {
@@ -37,7 +37,7 @@ func Of(spec *corev1.PodSpec) []Use {
 	for _, pull := range spec.ImagePullSecrets {
 		uses = append(uses, Use{Ref: Ref{Secret, pull.Name}, How: Node, Optional: true})
 	}
-	return slices.Clip(slices.DeleteFunc(uses, func(u Use) bool { return u.Ref == rootCA || u.Name == "" }))
+	return slices.Clip(slices.DeleteFunc(uses, func(u Use) bool { return u.Ref == RootCA || u.Name == "" }))
 }
 
 // Containers lists a pod's containers of every kind.

@@ -20,14 +20,17 @@ type Pod struct {
 	Revision string // of its StatefulSet's or DaemonSet's template
 	Starts   []Start
 	Verdict  Verdict
+	// ReadySince is zero for a pod that is not ready.
+	ReadySince time.Time
 
-	Held     bool
-	Bound    bool
-	Ready    bool
-	Finished bool
-	Crashing bool
-	Lasting  bool // restartPolicy Always
-	Mirror   bool
+	Held      bool
+	Bound     bool
+	Ready     bool
+	Finished  bool
+	Crashed   bool // a container has failed at least once
+	Replacing bool
+	Lasting   bool // restartPolicy Always
+	Mirror    bool
 }
 
 // Start is when a container last read its data.
@@ -54,21 +57,21 @@ func OfPod(pod *corev1.Pod) *Pod {
 		Bound:    pod.Spec.NodeName != "",
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Lasting:  pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
-		Mirror:   mirror,
+		Mirror:   mirror, Replacing: slices.Contains(pod.Finalizers, api.Replacing),
 	}
 	if p.Revision == "" {
 		p.Revision = pod.Labels[appsv1.ControllerRevisionHashLabelKey]
 	}
 	for _, c := range pod.Status.Conditions {
 		switch {
-		case c.Type == corev1.PodReady:
-			p.Ready = c.Status == corev1.ConditionTrue
+		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:
+			p.Ready, p.ReadySince = true, c.LastTransitionTime.Time
 		case c.Type == api.Current && c.Status == corev1.ConditionFalse:
 			p.Verdict = Verdict{Stale: true, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.Time}
 		}
 	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		p.Crashing = p.Crashing || !c.Ready && c.RestartCount > 0
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
+		p.Crashed = p.Crashed || c.RestartCount > 0
 		if at := startedAt(&c); !at.IsZero() {
 			start := Start{Container: c.Name, Env: at, Volumes: at}
 			if c.RestartCount > 0 && pod.Status.StartTime != nil {

@@ -2,12 +2,14 @@ package workload
 
 import (
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
@@ -43,4 +45,19 @@ func TemplateUses(t *corev1.PodTemplateSpec) []use.Use {
 		}
 	}
 	return uses
+}
+
+// OfForeign reduces an owner of a kind that is not built in.
+func OfForeign(u *unstructured.Unstructured) *Workload {
+	w := Of(u)
+	w.APIVersion, w.Kind = u.GetAPIVersion(), KindOf(u.GetAPIVersion(), u.GetKind())
+	if w.Kind != Rollout {
+		return w
+	}
+	if t := TemplateOf(u); t != nil { // there is none under workloadRef
+		w.Template, w.RestartedAt = object.Digest(t), t.Annotations[api.RestartedAt]
+	}
+	at, _, _ := unstructured.NestedString(u.Object, "spec", "restartAt")
+	w.RestartAt, _ = time.Parse(time.RFC3339, at) // zero if it is not set
+	return w
 }

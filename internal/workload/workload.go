@@ -47,6 +47,7 @@ type Workload struct {
 	Template    string // a digest, equal between a Deployment and its current ReplicaSet
 	Uses        []use.Use
 	RestartedAt string
+	RestartAt   time.Time // an Argo Rollout replaces the pods that are older
 	Written     time.Time // when a deployer last wrote the template
 	Revision    string    // the Pod.Revision of pods of the current template
 

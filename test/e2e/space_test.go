@@ -184,21 +184,30 @@ func equal[T comparable](s *space, what string, got, want T) {
 // probe must make such a request as a dry run: it tells when the API server has taken the change in.
 func (s *space) deny(operation, resource, expression string, probe func() error) (allow func()) {
 	s.Helper()
+	return s.denyAnywhere(operation, resource, fmt.Sprintf("request.namespace == %q && (%s)", s.ns, expression), probe)
+}
+
+func (s *space) denyAnywhere(operation, resource, expression string, probe func() error) (allow func()) {
+	s.Helper()
 	name := fmt.Sprintf("%s-%d", s.ns, time.Now().UnixNano())
 	policy := fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}
 spec:
+  failurePolicy: Ignore
   matchConstraints:
-    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [%[2]s], resources: [%[3]q]}]
+    resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [%[2]s], resources: [%[3]s]}]
   validations: [{expression: %[4]q, message: denied by the test}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, name, operation, resource, fmt.Sprintf("!(request.namespace == %q && (%s))", s.ns, expression))
+spec: {policyName: %[1]s, validationActions: [Deny]}`, name, operation, resource, "!("+expression+")")
 	denied := func() bool { err := probe(); return err != nil && strings.Contains(err.Error(), name) }
 	s.apply(policy)
+	s.Cleanup(func() {
+		_, _ = box.Run(context.Background(), "kubectl", "delete", "validatingadmissionpolicybinding", name)
+	})
 	s.until("the policy is in force", denied)
 	return func() {
 		s.Helper()

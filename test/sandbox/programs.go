@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -183,4 +184,16 @@ func goTool(ctx context.Context, dir, bin string, args ...string) error {
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+bin)
 	_, err := output(cmd)
 	return err
+}
+
+// ModuleFile returns a file of a pinned Go module, such as the CRD of a project that Lockstep works with.
+func (p *Programs) ModuleFile(ctx context.Context, module, file string) (string, error) {
+	cmd := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
+	cmd.Dir = os.TempDir() // outside the checkout, whose go.sum stays as it is
+	out, err := cmd.Output()
+	var info struct{ Dir string }
+	if err := errors.Join(err, json.Unmarshal(out, &info)); err != nil {
+		return "", fmt.Errorf("getting %s: %w\n%s", module, err, out)
+	}
+	return filepath.Join(info.Dir, file), nil
 }

@@ -34,6 +34,10 @@ spec:
             - {{ print "--namespace-selector=" (toJson .Values.namespaceSelector) | quote }}
             - {{ print "--hold-timeout=" .Values.hold.timeout | quote }}
             - {{ print "--settle=" .Values.settle | quote }}
+            - {{ print "--honor-reloader=" .Values.restart.honorReloader | quote }}
+            - {{ print "--restart-bare-pods=" .Values.restart.barePods | quote }}
+            - {{ print "--max-concurrent-restarts=" .Values.restart.maxConcurrent | quote }}
+            - {{ print "--restart-timeout=" .Values.restart.timeout | quote }}
             {{- range .Values.helm.recordNamespaces }}
             - {{ print "--helm-record-namespaces=" . | quote }}
             {{- end }}

@@ -21,19 +21,42 @@ rules:
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [get]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
   - apiGroups: [bitnami.com]
     resources: [sealedsecrets]
     verbs: [get, list, watch]
-  # Stamping and releasing.
+  # Stamping, releasing, and marking pods as stale.
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, pods/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if eq .Values.mode "enforce" }}
+  # Restarting.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [patch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  {{- end }}
+  {{- if .Values.restart.barePods }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   # Its own webhooks: the CA bundle, and their removal at uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -26,3 +26,11 @@ webhooks:
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  {{- if .Values.restart.barePods }}
+  - {{- include "lockstep.webhook" (dict "root" . "name" "cancel" "timeout" 3 "skip" list) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+    matchConditions:
+      - name: being-replaced
+        expression: has(oldObject.metadata.finalizers) && "lockstep.dev/replacing" in oldObject.metadata.finalizers
+  {{- end }}

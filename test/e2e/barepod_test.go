@@ -1,0 +1,144 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
+	"github.com/lockstep-secrets/lockstep/test/sandbox"
+)
+
+// podRecord returns the operator's record of a pod, or nil.
+func (s *space) podRecord(name string) *corev1.Secret {
+	s.Helper()
+	var records corev1.SecretList
+	s.ok(kube.List(s.Context(), &records, client.InNamespace(sandbox.Namespace), client.MatchingLabels{api.Prefix + "record": "pod"}))
+	if i := slices.IndexFunc(records.Items, func(r corev1.Secret) bool { return r.Annotations[api.Prefix+"pod"] == s.ns+"/"+name }); i >= 0 {
+		return &records.Items[i]
+	}
+	return nil
+}
+
+// Each pod is stopped at another step of its replacement, by denying the operator that step. Then the operator is
+// killed, the steps are allowed, and it comes back. Each step has a twin, whose user deletes it in between.
+func TestBarePodSurvivesACrashAtEachStep(t *testing.T) {
+	s := alone(t)
+	attached := func(p *corev1.Pod) bool { return slices.Contains(p.Finalizers, api.Replacing) }
+	going := func(p *corev1.Pod) bool { return p.DeletionTimestamp != nil }
+	confirmed := func(r *corev1.Secret) bool {
+		return r != nil && strings.Contains(string(r.Data["record"]), "successor")
+	}
+	const onPod, onRecord = `request.resource.resource == "pods" && request.name.startsWith("STEP")`,
+		`request.resource.resource == "secrets" && oldObject != null && has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(k, oldObject.metadata.annotations[k].contains("/STEP"))`
+	steps := map[string]struct {
+		denied  string
+		reached func(pod *corev1.Pod, isNew bool, record *corev1.Secret) bool
+		// deletable is whether a user's delete can be told from Lockstep's eviction while the operator is down.
+		deletable bool
+	}{
+		"attach": {onPod + ` && request.operation == "UPDATE" && has(object.metadata.finalizers)`,
+			func(p *corev1.Pod, _ bool, r *corev1.Secret) bool { return r != nil && !attached(p) }, true},
+		"evict": {onPod + ` && request.?subResource.orValue("") == "eviction" && !has(object.deleteOptions.dryRun)`,
+			func(p *corev1.Pod, _ bool, _ *corev1.Secret) bool { return attached(p) && !going(p) }, true},
+		"confirm": {onRecord + ` && request.operation == "UPDATE"`,
+			func(p *corev1.Pod, _ bool, r *corev1.Secret) bool { return going(p) && !confirmed(r) }, false},
+		"detach": {onPod + ` && request.operation == "UPDATE" && has(oldObject.metadata.deletionTimestamp)`,
+			func(p *corev1.Pod, _ bool, r *corev1.Secret) bool { return going(p) && confirmed(r) }, false},
+		"create": {onPod + ` && request.operation == "CREATE" && request.?subResource.orValue("") == "" && !request.dryRun`,
+			func(p *corev1.Pod, _ bool, r *corev1.Secret) bool { return p.UID == "" && confirmed(r) }, false},
+		"discard": {onRecord + ` && request.operation == "DELETE"`,
+			func(_ *corev1.Pod, isNew bool, r *corev1.Secret) bool { return isNew && r != nil }, true},
+		"finish": {onPod + ` && request.operation == "UPDATE" && !has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.finalizers) && !has(object.metadata.finalizers)`,
+			func(p *corev1.Pod, isNew bool, r *corev1.Secret) bool { return isNew && r == nil && attached(p) }, true},
+	}
+	s.setSecret("db", text{"V": "v1"})
+	rules, stepOf := []string{`request.name == "probe"`}, text{}
+	for name, step := range steps {
+		rules = append(rules, `(request.userInfo.username.endsWith(":lockstep") && `+strings.ReplaceAll(step.denied, "STEP", name)+")")
+		if stepOf[name] = name; step.deletable {
+			stepOf[name+"-deleted"] = name
+		}
+	}
+	for name := range stepOf {
+		s.apply(manifest(workload.BarePod, name, text{api.Restart: "true", "note": "mine"}, podSpec("db")))
+	}
+	before := map[string]corev1.Pod{}
+	for _, pod := range s.awaitReady("", len(stepOf)) {
+		before[pod.Name] = pod
+	}
+	allow := s.denyAnywhere(`CREATE, UPDATE, DELETE`, `pods, pods/eviction, secrets`, strings.Join(rules, " || "), func() error {
+		return kube.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "probe"}}, client.DryRunAll)
+	})
+	seen := s.watchPods()
+	s.setSecret("db", text{"V": "v2"})
+	for name, step := range stepOf {
+		s.until(name+" is stopped at its step", func() bool {
+			pod := &corev1.Pod{}
+			found := s.exists(name, pod)
+			return steps[step].reached(pod, found && pod.UID != before[name].UID, s.podRecord(name))
+		})
+	}
+	s.killOperator()
+	allow()
+	for name := range stepOf {
+		if strings.HasSuffix(name, "-deleted") {
+			s.kubectl("delete", "pod", name, "--wait=false")
+		}
+	}
+	install(t)
+	for name := range stepOf {
+		s.until(name+" is done", func() bool {
+			pod := &corev1.Pod{}
+			return s.podRecord(name) == nil && s.exists(name, pod) == (stepOf[name] == name) && !attached(pod)
+		})
+	}
+	for name := range steps {
+		pod, old := s.awaitValue(name, 1, "V", "v2")[0], before[name]
+		equal(s, "the spec of "+name, asJSON(pod.Spec), asJSON(old.Spec))
+		equal(s, "the labels of "+name, asJSON(pod.Labels), asJSON(old.Labels))
+		equal(s, "an annotation of "+name, pod.Annotations["note"], "mine")
+	}
+	s.caughtUp()
+	equal(s, "the pods left", len(s.pods("")), len(steps))
+	for name := range steps {
+		equal(s, "pods ever made for "+name, seen.made(name), 2)
+	}
+}
+
+func TestBarePodDeletedWhileItIsEvicted(t *testing.T) {
+	s := shared(t)
+	s.setSecret("db", text{"V": "v1"})
+	s.apply(manifest(workload.BarePod, "app", optIn, podSpec("db")))
+	s.awaitReady("", 1)
+	allow := s.deny("UPDATE", "pods", `request.userInfo.username.endsWith(":lockstep") ? has(oldObject.metadata.deletionTimestamp) : request.dryRun`, func() error {
+		return kube.Patch(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "app"}}, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"labels": {"a": "b"}}}`)), client.DryRunAll)
+	})
+	s.setSecret("db", text{"V": "v2"})
+	s.until("the pod is evicted", func() bool { return get(s, "app", &corev1.Pod{}).DeletionTimestamp != nil })
+	s.kubectl("delete", "pod", "app", "--wait=false")
+	equal(s, "the record is gone", s.podRecord("app") == nil, true)
+	allow()
+	s.until("the pod is gone", func() bool { return !s.exists("app", &corev1.Pod{}) })
+	s.caughtUp()
+	equal(s, "the pod exists", s.exists("app", &corev1.Pod{}), false)
+}
+
+func TestBarePodThatCouldNotComeBackStays(t *testing.T) {
+	s := shared(t)
+	s.setSecret("db", text{"V": "v1"})
+	s.apply(manifest(workload.BarePod, "app", optIn, podSpec("db")))
+	before := uids(s.awaitReady("", 1))
+	s.kubectl("label", "namespace", s.ns, "pod-security.kubernetes.io/enforce=restricted")
+	s.setSecret("db", text{"V": "v2"})
+	s.awaitEvent("NotRestarted", "app", "could not be created again", "PodSecurity")
+	equal(s, "the pods", uids(s.pods("")), before)
+}
