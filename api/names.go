@@ -28,7 +28,7 @@ const (
 	Adopt = Prefix + "adopt"
 )
 
-// Protect is a label. When it is "true", a Secret cannot be deleted while it is in use.
+// Protect is a label. When it is "true", a Secret cannot be deleted.
 const Protect = Prefix + "protect"
 
 // What Lockstep writes.
@@ -47,6 +47,10 @@ const (
 	Replacing = Prefix + "replacing"
 	// Baseline is the annotation that records what a Secret was made from.
 	Baseline = Prefix + "baseline"
+	// Kept, on a Secret, is the Helm release that dropped it, or its source, without deleting it.
+	Kept = Prefix + "kept"
+	// Outlives, on a Secret, is the UID of a dropped source that it must not be deleted with.
+	Outlives = Prefix + "outlives"
 	// Successor, on a Secret, names the one source that a Helm release is replacing it by.
 	Successor = Prefix + "successor"
 	// Retired, on a source, is the generation at which a Helm release dropped it. It no longer writes its Secret.

@@ -132,3 +132,10 @@ func (r *Reader) Manifest(ctx context.Context, record *intent.Record) (Decoded, 
 	r.manifests.Add(key, read)
 	return read, nil
 }
+
+// Decode unpacks a record that is not stored yet.
+func (r *Reader) Decode(record *corev1.Secret) (*intent.Manifest, error) {
+	decoding.Lock()
+	defer decoding.Unlock()
+	return intent.Decode(record.Data["release"])
+}

@@ -26,6 +26,11 @@ type Deploy struct {
 	Earlier []Revision
 }
 
+// Has reports whether a workload comes from the manifest, or is one of its hooks.
+func (m *Manifest) Has(w *workload.Workload) bool {
+	return m.object(w) != nil || m.Hooks[Key{w.Kind, w.Namespace, w.Name}] != nil
+}
+
 // object finds a workload in a manifest, or else the operator's object that owns it.
 func (m *Manifest) object(w *workload.Workload) *Object {
 	if o := m.Objects[Key{w.Kind, w.Namespace, w.Name}]; o != nil {

@@ -31,10 +31,12 @@ func SecretKey(namespace, name string) Key { return Key{"Secret", namespace, nam
 // SourceKey names a source.
 func SourceKey(s *source.Source) Key { return Key{s.Kind.GroupKind.String(), s.Namespace, s.Name} }
 
-// Manifest is what one revision applies, without its hooks and without any value.
+// Manifest is what one revision applies, without any value.
 type Manifest struct {
 	Namespace string
 	Objects   map[Key]*Object
+	Hooks     map[Key]*Object
+	Helm4     bool // only Helm 4 records how it applies
 }
 
 // Object is one document of a manifest.
@@ -42,7 +44,7 @@ type Object struct {
 	Leaves   source.Leaves  // of a Secret or a source
 	Source   *source.Source // of a source
 	Template string         // of a workload: a digest, to compare with other revisions
-	Uses     []use.Use      // of a workload
+	Uses     []use.Use      // of a workload, an Ingress or a ServiceAccount
 }
 
 // separator is how Helm itself splits a manifest.
@@ -88,8 +90,26 @@ func (m *Manifest) add(u *unstructured.Unstructured) {
 		o.Leaves = secretLeaves(u)
 	} else if template := workload.TemplateOf(u); template != nil {
 		o.Template, o.Uses = object.Digest(template), workload.TemplateUses(template)
+	} else {
+		o.Uses = otherUses(u)
 	}
 	m.Objects[key] = o
+}
+
+func otherUses(u *unstructured.Unstructured) (uses []use.Use) {
+	path, field := []string{"spec", "tls"}, "secretName"
+	if u.GetKind() == "ServiceAccount" {
+		path, field = []string{"imagePullSecrets"}, "name"
+	}
+	list, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+	items, _ := list.([]any)
+	for _, item := range items {
+		fields, _ := item.(map[string]any)
+		if name, ok := fields[field].(string); ok {
+			uses = append(uses, use.Use{Ref: use.Ref{Kind: use.Secret, Name: name}, How: use.Node})
+		}
+	}
+	return uses
 }
 
 func secretLeaves(u *unstructured.Unstructured) source.Leaves {

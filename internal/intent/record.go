@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -68,11 +69,25 @@ func Decode(release []byte) (*Manifest, error) {
 	var stored struct {
 		Namespace string `json:"namespace"`
 		Manifest  string `json:"manifest"`
+		Method    string `json:"apply_method"`
+		Hooks     []struct {
+			Manifest string `json:"manifest"`
+		} `json:"hooks"`
 	}
 	if json.Unmarshal(plain, &stored) != nil {
 		return nil, errors.New("it is not a release in JSON")
 	}
-	return parseManifest(stored.Manifest, stored.Namespace)
+	m, err := parseManifest(stored.Manifest, stored.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	m.Helm4, m.Hooks = stored.Method != "", map[Key]*Object{}
+	for _, hook := range stored.Hooks[:min(len(stored.Hooks), maxDocuments)] {
+		if parsed, err := parseManifest(hook.Manifest, stored.Namespace); err == nil {
+			maps.Copy(m.Hooks, parsed.Objects)
+		}
+	}
+	return m, nil
 }
 
 // inflate measures before it allocates, so that a bomb costs no memory.

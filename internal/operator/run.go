@@ -22,7 +22,9 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
 	"github.com/lockstep-secrets/lockstep/internal/hold"
+	"github.com/lockstep-secrets/lockstep/internal/keep"
 	"github.com/lockstep-secrets/lockstep/internal/restart"
+	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
 
@@ -57,6 +59,7 @@ func (o *options) run(signalled context.Context, c connection) error {
 	}
 	canRelease := watchRights(ctx, c.Clients)
 	m.GetWebhookServer().Register("/hold", &webhook.Admission{Handler: &hold.Webhook{Env: env, CanRelease: canRelease}})
+	keep.Register(m.GetWebhookServer(), env, o.served())
 	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m), restart.AddTo(m, env, o.restart)); err != nil {
 		return err
 	}
@@ -66,6 +69,14 @@ func (o *options) run(signalled context.Context, c connection) error {
 		}
 	}
 	return m.Start(ctx)
+}
+
+// served lists the kinds of source that this operator writes the Secrets of.
+func (o *options) served() (kinds []*source.Kind) {
+	if o.serveSealed {
+		kinds = append(kinds, source.Sealed)
+	}
+	return kinds
 }
 
 func (o *options) newManager(c connection, keeper *cert.Keeper) (manager.Manager, error) {

@@ -20,7 +20,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get]
@@ -37,7 +37,19 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Checking that whoever runs Helm, or asks for an adoption, may change the Secret.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicybindings]
+    resourceNames: [lockstep-adopt]
+    verbs: [get]
   {{- if eq .Values.mode "enforce" }}
+  # Keeping. A delete is only ever for a Helm 3 rollback, which makes the Secret again.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [update, delete]
   # Restarting.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
@@ -70,6 +82,9 @@ rules:
   - apiGroups: [bitnami.com]
     resources: [sealedsecrets/status]
     verbs: [update]
+  - apiGroups: [bitnami.com]
+    resources: [sealedsecrets]
+    verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [create]

@@ -26,6 +26,21 @@ webhooks:
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {{- include "lockstep.webhook" (dict "root" . "name" "keep" "timeout" 10 "skip" list) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: owner, operator: In, values: [helm]}
+        - {key: status, operator: In, values: [pending-upgrade, pending-rollback]}
+  - {{- include "lockstep.webhook" (dict "root" . "name" "protect" "timeout" 3 "skip" list) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE]}
+    matchConditions:
+      - name: not-a-helm-record
+        expression: oldObject.type != "helm.sh/release.v1"
+      - name: not-lockstep-or-a-namespace-going
+        expression: {{ printf "!(request.userInfo.username in %s)" (toJson (list (printf "system:serviceaccount:%s:lockstep" .Release.Namespace) "system:serviceaccount:kube-system:namespace-controller")) | quote }}
   {{- if .Values.restart.barePods }}
   - {{- include "lockstep.webhook" (dict "root" . "name" "cancel" "timeout" 3 "skip" list) | nindent 4 }}
     rules:

@@ -22,8 +22,8 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
 )
 
-// frontName is the chart's Deployment that runs a Front.
-const frontName = "lockstep-kubeseal"
+// FrontName is the chart's Deployment that runs a Front.
+const FrontName = "lockstep-kubeseal"
 
 // frontSelector is also that of the stock manifest's Service, which therefore needs no change.
 var frontSelector = map[string]string{"name": StockName}
@@ -81,7 +81,7 @@ func (f *Front) ensureService(ctx context.Context) error {
 		return err
 	}
 	var self appsv1.Deployment
-	if err := f.Get(ctx, client.ObjectKey{Namespace: f.Namespace, Name: frontName}, &self); err != nil {
+	if err := f.Get(ctx, client.ObjectKey{Namespace: f.Namespace, Name: FrontName}, &self); err != nil {
 		return client.IgnoreNotFound(err) // Lockstep is being removed
 	}
 	service.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: self.Name, UID: self.UID}}

@@ -48,7 +48,7 @@ func (o *Order) access(live *corev1.Secret, adopt bool) (a Access, established b
 	}
 	established = owner != nil || a.Take || a.Merge || readBaseline(live).Source == o.id()
 	if !established && !adopt {
-		return a, false, Fail(NotManaged, "Resource %q already exists and is not managed by %s. To take it over in place, apply the %[2]s with the annotation %s: \"true\"",
+		return a, false, Fail(NotManaged, "Resource %q already exists and is not managed by %s. To take it over in place, apply the %[2]s with the annotation %s: \"true\" (afresh, if that is older than Lockstep)",
 			live.Name, o.Kind.Kind, api.Adopt)
 	}
 	a.Take = a.Take || owner != nil || !a.Merge

@@ -24,6 +24,8 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
+const adoptPolicy = "lockstep-adopt"
+
 // Writer carries out the orders of one kind of source.
 type Writer struct {
 	*control.Env
@@ -88,12 +90,18 @@ func (w *Writer) Write(ctx context.Context, o *Order) (_ *corev1.Secret, wrote b
 }
 
 func (w *Writer) mayAdopt(ctx context.Context, o *Order, live *corev1.Secret) (bool, error) {
-	if live == nil {
+	if live == nil || metav1.IsControlledBy(live, o.Source) {
 		return false, nil
 	}
-	// The admission policy vouches for the annotation, but only since it has been there.
-	if o.Source.GetAnnotations()[api.Adopt] == "true" && !object.Written(o.Source, object.Anyone, api.Adopt).Before(w.Identity.Load().Installed) {
-		return true, nil
+	if o.Source.GetAnnotations()[api.Adopt] == "true" {
+		// The chart's admission policy vouches for the annotation, but only since that has been there.
+		policy, err := w.Typed.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Get(ctx, adoptPolicy, metav1.GetOptions{})
+		if client.IgnoreNotFound(err) != nil {
+			return false, err
+		}
+		if err == nil && !object.Written(o.Source, object.Anyone, api.Adopt).Before(policy.CreationTimestamp.Time) {
+			return true, nil
+		}
 	}
 	if live.Annotations[api.Successor] == "" {
 		return false, nil

@@ -1,0 +1,95 @@
+package keep
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/intent"
+	"github.com/lockstep-secrets/lockstep/internal/object"
+)
+
+// collectors delete a Secret when its owner has gone.
+var collectors = []string{"system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"}
+
+// onDelete warns of the delete of a Secret in use, and refuses that of a protected one.
+func (k *keeper) onDelete(ctx context.Context, request admission.Request) admission.Response {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	var secret corev1.Secret
+	if json.Unmarshal(request.OldObject.Raw, &secret) != nil || k.Cache.Namespace(request.Namespace).DeletionTimestamp != nil {
+		return admission.Allowed("")
+	}
+	collected := slices.Contains(collectors, request.UserInfo.Username)
+	if collected && k.Enforcing() && !isDryRun(request) && k.orphan(ctx, &secret) {
+		return admission.Denied("the Secret is to outlive its source")
+	}
+	workloads, err := k.Look(request.Namespace).Users(ctx, secret.Name)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "cannot find the users of a Secret")
+	}
+	users, inUse := make([]string, len(workloads)), ""
+	for i, w := range workloads {
+		users[i] = w.String()
+	}
+	if len(users) > 0 {
+		inUse = fmt.Sprintf("Secret %s is used by %s. ", secret.Name, list(users))
+	}
+	protected := secret.Labels[api.Protect] == "true" && (inUse != "" || !collected)
+	if !protected && inUse == "" || k.byHelm(ctx, &secret) {
+		return admission.Allowed("")
+	}
+	switch {
+	case !protected:
+		return admission.Allowed("").WithWarnings("Lockstep: " + inUse + "New pods that need it cannot start")
+	case !k.Enforcing():
+		return admission.Allowed("").WithWarnings("Lockstep: " + inUse + "It is protected, but Lockstep is not enforcing")
+	}
+	return admission.Denied(fmt.Sprintf("%sIt is protected. To delete it, first run: kubectl -n %s label secret %s %s-", inUse, request.Namespace, secret.Name, api.Protect))
+}
+
+// orphan takes off an owner reference that the controller of a dropped source has put back.
+func (k *keeper) orphan(ctx context.Context, secret *corev1.Secret) bool {
+	i := slices.IndexFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return string(ref.UID) == secret.Annotations[api.Outlives] })
+	if i >= 0 {
+		secret.OwnerReferences = slices.Delete(secret.OwnerReferences, i, i+1)
+		_ = k.Update(ctx, secret) // the collector tries again, and then so does this
+	}
+	return i >= 0
+}
+
+// byHelm reports whether a delete is the one that a Helm operation in flight is expected to make. When that
+// cannot be told it says yes, because refusing Helm would break the release.
+func (k *keeper) byHelm(ctx context.Context, secret *corev1.Secret) bool {
+	release := secret.Annotations[object.HelmRelease]
+	if release == "" {
+		return secret.Annotations[object.HelmHook] != ""
+	}
+	home := cmp.Or(secret.Annotations[object.HelmNamespace], secret.Namespace)
+	for _, namespace := range append([]string{home}, k.RecordNamespaces...) {
+		history, err := k.Records(ctx, namespace, "status!=superseded,name="+release)
+		if err != nil {
+			return true
+		}
+		if len(history) == 0 {
+			continue
+		}
+		switch latest := history[0]; {
+		case latest.Status == "uninstalling", latest.Failed() && time.Since(latest.Modified) < 10*time.Second: // --cleanup-on-fail
+			return true
+		case latest.Pending():
+			read, _ := k.Manifest(ctx, latest)
+			return read.Manifest == nil || read.Manifest.Objects[intent.SecretKey(secret.Namespace, secret.Name)] == nil
+		}
+	}
+	return false
+}
