@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"errors"
+	"log/slog"
 
+	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
@@ -29,12 +31,15 @@ func Connect(config *rest.Config) (*Clients, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // the API server's own fairness rules set the pace
 	config.UserAgent = api.FieldManager
+	if config.WarningHandler == nil {
+		config.WarningHandler = rest.NoWarnings{} // another webhook's warning may quote the Secret that was sent
+	}
 	types := runtime.NewScheme()
 	httpClient, err := rest.HTTPClientFor(config)
 	if err := errors.Join(err, scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), sealedapi.AddToScheme(types)); err != nil {
 		return nil, err
 	}
-	generic, err1 := client.New(config, client.Options{Scheme: types, HTTPClient: httpClient, FieldOwner: api.FieldManager})
+	generic, err1 := client.New(config, client.Options{Scheme: types, HTTPClient: httpClient, Log: logr.FromSlogHandler(slog.DiscardHandler), FieldOwner: api.FieldManager})
 	untyped, err2 := dynamic.NewForConfigAndClient(config, httpClient)
 	meta, err3 := metadata.NewForConfigAndClient(config, httpClient)
 	config.ContentType = runtime.ContentTypeProtobuf

@@ -89,7 +89,6 @@ func connected(run func(context.Context, connection) error) func(*cobra.Command,
 		if err != nil {
 			return err
 		}
-		restConfig.WarningHandler = rest.NoWarnings{} // another webhook's warning may quote the Secret that was sent
 		clients, err := cluster.Connect(restConfig)
 		if err != nil {
 			return err
