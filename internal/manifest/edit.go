@@ -120,10 +120,13 @@ func (f *file) replace(node *yaml.Node, text string) splice {
 	return splice{from, min(from+len(node.Value), len(f.raw)), text}
 }
 
-var plainText = regexp.MustCompile(`^[A-Za-z][\w./+=-]{5,}$`)
+var (
+	plainText = regexp.MustCompile(`^[A-Za-z][\w./+=-]*$`)
+	keyword   = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
+)
 
 func scalar(value string, plain bool) string {
-	if plain && plainText.MatchString(value) {
+	if plain && plainText.MatchString(value) && !keyword.MatchString(value) {
 		return value
 	}
 	quoted, _ := json.Marshal(value) // a string always encodes

@@ -3,12 +3,19 @@
 package e2e
 
 import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/test/app"
 )
 
 func plain(name string, values text) string {
@@ -43,4 +50,147 @@ func parseSealed(s *space, manifest string) *sealedapi.SealedSecret {
 	var o sealedapi.SealedSecret
 	s.ok(yaml.Unmarshal([]byte(manifest), &o))
 	return &o
+}
+
+func templates(pairs ...string) map[string]*string {
+	all := map[string]*string{}
+	for pair := range slices.Chunk(pairs, 2) {
+		all[pair[0]] = &pair[1]
+	}
+	return all
+}
+
+func TestKubesealCommands(t *testing.T) {
+	s := shared(t)
+	s.says(s.run("kubeseal", "--fetch-cert"), "BEGIN CERTIFICATE")
+	o := parseSealed(s, s.pipe(plain("db", text{"A": "a"}), "kubeseal"))
+	o.Spec.EncryptedData["B"] = s.pipe("b", "kubeseal", "--raw", "--name", "db", "--from-file=/dev/stdin")
+	file := filepath.Join(s.files(text{"db.json": asJSON(o)}), "db.json")
+	s.pipe(plain("db", text{"C": "c"}), "kubeseal", "--merge-into", file)
+	s.kubectl("apply", "-f", file)
+	s.awaitSecret("db", text{"A": "a", "B": "b", "C": "c"})
+
+	// A template that fails must make no difference to either endpoint.
+	o.Spec.Template.Data = templates("D", `{{ fail .A }}`)
+	s.pipe(asJSON(o), "kubeseal", "--validate")
+	again := parseSealed(s, s.pipe(asJSON(o), "kubeseal", "--re-encrypt"))
+	equal(s, "the ciphertext is the same", again.Spec.EncryptedData["A"] == o.Spec.EncryptedData["A"], false)
+	equal(s, "the template", asJSON(again.Spec.Template), asJSON(o.Spec.Template))
+	again.Spec.Template.Data = nil
+	s.apply(asJSON(again))
+	s.awaitSecret("db", text{"A": "a", "B": "b"})
+	_, _, err := s.try(s.undecryptable("db"), "kubeseal", "--validate")
+	s.says(fmt.Sprint(err), "unable to decrypt")
+}
+
+func TestSealedTemplates(t *testing.T) {
+	s := shared(t)
+	o := s.sealedSecret("db", nil, text{"password": "p"})
+	o.Spec.Template = sealedapi.Template{
+		Type: corev1.SecretTypeBasicAuth, Metadata: sealedapi.Metadata{Labels: text{"old": "1"}},
+		Data: templates("username", "ann", "url", "{{ .username }}:{{ .password | upper }}", "password", "loses", "auth", "{{ htpasswd .username .password }}"),
+	}
+	s.apply(asJSON(o))
+	s.awaitSynced("db", corev1.ConditionTrue)
+	want := text{"password": "p", "username": "ann", "url": "ann:P", "auth": string(get(s, "db", &corev1.Secret{}).Data["auth"])}
+	s.kubectl("label", "secret", "db", "theirs=1")
+	o.Spec.Template.Metadata.Labels = text{"new": "1"}
+	s.apply(asJSON(o))
+	s.awaitSynced("db", corev1.ConditionTrue)
+	equal(s, "the labels", asJSON(s.awaitSecret("db", want).Labels), `{"new":"1","theirs":"1"}`)
+
+	delete(o.Spec.Template.Data, "auth")
+	delete(want, "auth")
+	s.apply(asJSON(o))
+	s.awaitSecret("db", want)
+	s.setSecret("db", text{"password": "edited"})
+	s.awaitSecret("db", want)
+	s.kubectl("delete", "secret", "db")
+	s.awaitSecret("db", want)
+
+	o.Spec.Template.Type = corev1.SecretTypeOpaque
+	s.apply(asJSON(o))
+	s.awaitSynced("db", corev1.ConditionFalse, "cannot change to Opaque", "delete the Secret")
+	s.kubectl("delete", "secret", "db")
+	equal(s, "the type", s.awaitSecret("db", want).Type, corev1.SecretTypeOpaque)
+}
+
+func TestSealedModes(t *testing.T) {
+	s, v1, v2 := shared(t), text{"V": "v1"}, text{"V": "v2"}
+	key, err := app.SealingKey(t.Context(), box)
+	s.ok(err)
+	legacy := s.sealedSecret("legacy", nil, nil)
+	legacy.Spec.Data, err = sealed.Seal(key, s.ns+"/legacy", []byte(`{"kind": "Secret", "metadata": {"labels": {"a": "b"}}, "data": {"V": "djE="}}`))
+	s.ok(err)
+	s.apply(asJSON(legacy))
+	equal(s, "the sealed label", s.awaitSecret("legacy", v1).Labels["a"], "b")
+
+	s.setSecret("patched", text{"theirs": "1", "V": "old"})
+	s.kubectl("annotate", "secret", "patched", sealedapi.Patch+"=true")
+	s.apply(s.seal("patched", v1))
+	equal(s, "the owners", len(s.awaitSecret("patched", text{"theirs": "1", "V": "v1"}).OwnerReferences), 0)
+	s.setSecret("patched", text{"theirs": "2"})
+	s.awaitSecret("patched", text{"theirs": "2", "V": "v1"})
+
+	for _, values := range []text{v1, v2} {
+		unowned, frozen := s.sealedSecret("unowned", nil, values), s.sealedSecret("frozen", nil, values)
+		unowned.Spec.Template.Metadata.Annotations, frozen.Spec.Template.Immutable = text{sealedapi.SkipOwner: "true"}, new(true)
+		s.apply(asJSON(unowned), asJSON(frozen))
+		equal(s, "the owners", len(s.awaitSecret("unowned", values).OwnerReferences), 0)
+		s.awaitSecret("frozen", v1)
+	}
+	s.awaitSynced("frozen", corev1.ConditionFalse, "the target Secret is immutable")
+}
+
+func TestSealedFailuresStayAlone(t *testing.T) {
+	s, good := shared(t), text{"V": "hunter2"}
+	stranger, err := sealed.NewKey("", time.Now())
+	s.ok(err)
+	for name, c := range map[string]struct {
+		spoil func(*sealedapi.SealedSecret)
+		says  string
+	}{
+		"garbled": {func(o *sealedapi.SealedSecret) { o.Spec.EncryptedData["V"] = "not base64" }, "it is not base64. Seal it again"},
+		"short":   {func(o *sealedapi.SealedSecret) { o.Spec.EncryptedData["V"] = "AgAA" }, "cut short"},
+		"scope":   {func(o *sealedapi.SealedSecret) { o.Annotations = text{sealedapi.ClusterWide: "true"} }, "scope than this one (cluster-wide)"},
+		"key": {func(o *sealedapi.SealedSecret) {
+			o.Spec.EncryptedData, _ = sealed.SealValues(&sealed.ReadKey(stranger).Private.PublicKey, sealed.Label(o), bytesOf(good))
+		}, "Restore the key"},
+		"loop": {func(o *sealedapi.SealedSecret) {
+			o.Spec.Template.Data = templates("T", "{{ range 99999999999 }}{{ end }}")
+		}, "it loops"},
+		"large":   {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("T", `{{ repeat 999999999 .V }}`) }, "more than a Secret can hold"},
+		"leaking": {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("T", `{{ fail .V }}`) }, "it fails at line 1"},
+		"record":  {func(o *sealedapi.SealedSecret) { o.Spec.Template.Metadata.Labels = text{"owner": "helm"} }, "cannot make a Helm release record"},
+		"invalid": {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("a/b", "x") }, "the API server refused"},
+	} {
+		o := s.sealedSecret(name, nil, good)
+		s.apply(asJSON(o))
+		s.awaitSynced(name, corev1.ConditionTrue)
+		c.spoil(o)
+		s.apply(asJSON(o))
+		s.awaitSynced(name, corev1.ConditionFalse, c.says)
+		s.awaitSecret(name, good)
+	}
+	s.awaitEvent("ErrUnsealFailed", "key", "Failed to unseal: no key could decrypt secret (V)")
+	if seen := s.kubectl("get", "sealedsecrets,events", "-o", "yaml"); strings.Contains(seen, good["V"]) {
+		t.Error("a value is in a status or an event")
+	}
+	s.awaitMetric(`sealed_secrets_controller_condition_info{condition="Synced",name="key",namespace="` + s.ns + `",ss_app_kubernetes_io_instance=""} -1`)
+	s.awaitMetric(`sealed_secrets_controller_unseal_errors_total{namespace="` + s.ns + `",reason="unseal"}`)
+}
+
+// metrics is what all of the operator's replicas export.
+func (s *space) metrics() (all string) {
+	s.Helper()
+	for _, pod := range s.allOperatorPods() {
+		page, _ := kube.Typed.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8081", "metrics", nil).DoRaw(s.Context())
+		all += string(page)
+	}
+	return all
+}
+
+func (s *space) awaitMetric(sample string) {
+	s.Helper()
+	s.until("the metrics have "+sample, func() bool { return strings.Contains(s.metrics(), sample) })
 }

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	"github.com/rogpeppe/go-internal/testscript"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/manifest"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"lockstep": func() { os.Exit(Main()) }})
+}
+
+func TestScripts(t *testing.T) {
+	key, err := sealed.NewKey("", time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			// With no kubeconfig, client-go would try a cluster on localhost.
+			env.Setenv("KUBERNETES_MASTER", "http://cluster.invalid")
+			env.Setenv("HOME", env.WorkDir)
+			return os.WriteFile(filepath.Join(env.WorkDir, "cert.pem"), key.Data[corev1.TLSCertKey], 0o600)
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// unseal FILE prints what the file's SealedSecrets give.
+			"unseal": func(ts *testscript.TestScript, _ bool, args []string) {
+				documents, err := manifest.Parse([]byte(ts.ReadFile(args[0])))
+				ts.Check(err)
+				for _, d := range documents {
+					if s := (&sealedapi.SealedSecret{}); d.GetKind() == sealedapi.Kind {
+						ts.Check(runtime.DefaultUnstructuredConverter.FromUnstructured(d.Object, s))
+						made, err := sealed.Ring{sealed.ReadKey(key)}.Unseal(context.Background(), s)
+						ts.Check(err)
+						fmt.Fprintf(ts.Stdout(), "%s/%s %s\n", s.Namespace, s.Name, made.Data)
+					}
+				}
+			},
+			// exits CODE ARGS... runs lockstep and checks its exit code.
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				if got := fmt.Sprint(ts.Exec("lockstep", args[1:]...)); got != "exit status "+args[0] {
+					ts.Fatalf("got %s", got)
+				}
+			},
+		},
+	})
+}
+
+// People keep backups for years. If this one no longer opens, theirs do not either.
+func TestBackupFormat1(t *testing.T) {
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var file bytes.Buffer
+	w, _ := age.Encrypt(&file, identity.Recipient())
+	fmt.Fprint(w, `{"kind":"List","apiVersion":"v1","lockstepFormat":1,"items":[{"metadata":{"name":"k"},"data":{"tls.key":"eA=="}}]}`)
+	_ = w.Close()
+	if b, err := openBackup(file.Bytes(), []age.Identity{identity}); err != nil || string(b.Items[0].Data["tls.key"]) != "x" {
+		t.Errorf("got %v, %v", b, err)
+	}
+	if _, err := openBackup(file.Bytes()[:file.Len()-1], []age.Identity{identity}); err == nil {
+		t.Error("a truncated backup opened")
+	}
+}

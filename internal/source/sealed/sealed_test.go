@@ -1,0 +1,66 @@
+package sealed
+
+import (
+	"bytes"
+	"encoding/base64"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+)
+
+var testRing = sync.OnceValue(func() Ring {
+	secret, err := NewKey("ns", time.Now())
+	if err != nil {
+		panic(err)
+	}
+	return Ring{ReadKey(secret)}
+})
+
+func FuzzEnvelope(f *testing.F) {
+	genuine, err := Seal(&testRing()[0].Private.PublicKey, "ns/db", []byte("value"))
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, seed := range [][]byte{genuine, genuine[:514], genuine[:530], append(bytes.Clone(genuine), 0), {}, {0, 0}, {255, 255, 1}} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		opened, err := testRing().Decrypt(t.Context(), &sealedapi.SealedSecret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "db"}, Spec: sealedapi.Spec{EncryptedData: map[string]string{"k": base64.StdEncoding.EncodeToString(raw)}},
+		})
+		if err == nil && string(opened.Values["k"]) != "value" || err != nil && bytes.Equal(raw, genuine) {
+			t.Fatalf("got %v, %v", opened, err)
+		}
+	})
+}
+
+func TestEndpointLimits(t *testing.T) {
+	handler := endpoints(testRing)
+	post := func(body string) int {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/verify", strings.NewReader(body)))
+		return w.Code
+	}
+	const empty = `{"kind": "SealedSecret"}`
+	for body, want := range map[string]int{
+		empty: 200, "---\nkind: SealedSecret\n": 200, `{"kind": "SealedSecret", "spec": {"encryptedData": {"a": "AA=="}}}`: 409,
+		"{": 500, empty + empty: 500, "kind: SealedSecret\n---\nkind: SealedSecret": 500, strings.Repeat(" ", maxBody+1): 413,
+	} {
+		if got := post(body); got != want {
+			t.Errorf("%.60q: got %d, want %d", body, got, want)
+		}
+	}
+	for range 100_000 {
+		if post(empty) == http.StatusTooManyRequests {
+			return
+		}
+	}
+	t.Error("there is no rate limit")
+}

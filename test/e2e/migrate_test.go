@@ -1,0 +1,175 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
+)
+
+func (s *space) ring() sealed.Ring {
+	s.Helper()
+	secrets, err := sealed.KeySecrets(s.Context(), kube.Typed, metav1.NamespaceSystem)
+	s.ok(err)
+	return sealed.ReadRing(secrets)
+}
+
+// onlyOurs waits until earlier tests' SealedSecrets, some broken on purpose, are gone.
+func (s *space) onlyOurs() {
+	s.Helper()
+	s.kubectl("delete", "sealedsecrets", "--all", "-A")
+}
+
+func (s *space) readFile(path ...string) string {
+	s.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	s.ok(err)
+	return string(content)
+}
+
+func TestStockToLockstepAndBack(t *testing.T) {
+	needRealNode(t)
+	install(t) // for the CRD
+	s, system := alone(t, "sealedSecrets.serve=false"), &space{t, metav1.NamespaceSystem}
+	s.onlyOurs()
+	system.kubectl("delete", "secrets", "-l", sealed.KeyLabel)
+	scale := s.runStock()
+	s.until("the stock controller has made a key", func() bool { return len(s.ring()) == 1 })
+	web := s.sealedSecret("web", nil, text{"V": "v1"})
+	web.Spec.Template.Data = templates("auth", `{{ htpasswd "ann" .V }}`)
+	s.apply(asJSON(web), manifest(workload.Deployment, "web", optIn, podSpec("web")), plain("db", text{"V": "v1"}))
+	pods := uids(s.awaitValue("web", 1, "V", "v1"))
+
+	deletes := s.watchDeletes("db")
+	certificate := filepath.Join(s.files(text{"cert.pem": string(s.ring()[0].PEM())}), "cert.pem")
+	s.apply(s.run("lockstep", "migrate", "secrets", "db", "--cert", certificate))
+	s.awaitSynced("db", corev1.ConditionTrue)
+	state := func() string {
+		return s.kubectl("get", "secrets", "db", "web", "-o", "jsonpath={.items[*].metadata.uid} {.items[*].data}")
+	}
+	before := state()
+	s.says(s.run("lockstep", "migrate", "sealed-secrets", "--dry-run"), "1 give the same bytes, 1 the same but for volatile keys", "web (auth)", "deletes the CRD")
+	s.setSecret("db", text{"V": "edited"})
+	report, _, err := s.try("", "lockstep", "migrate", "sealed-secrets", "--dry-run")
+	s.says(fmt.Sprint(report, err), "differs  "+s.ns+"/db (V)", "exit status 1")
+	s.setSecret("db", text{"V": "v1"})
+
+	install(t, "sealedSecrets.keyRenewPeriod=10s")
+	s.awaitEvent("StockControllerRunning", "web", "--replicas=0")
+	equal(s, "keys while the stock controller runs", len(s.ring()), 1)
+	s.run("lockstep", "migrate", "sealed-secrets")
+	s.until("Lockstep has taken over and renewed the key", func() bool {
+		return get(s, "web", &corev1.Secret{}).Annotations["lockstep.dev/baseline"] != "" && len(s.ring()) > 1
+	})
+	equal(s, "the Secrets under Lockstep", state(), before)
+
+	// These are sealed for a key that Lockstep made.
+	s.apply(s.run("lockstep", "migrate", "to-stock"), s.seal("late", text{"V": "v1"}))
+	s.awaitSynced("web", corev1.ConditionTrue)
+	s.awaitSecret("late", text{"V": "v1"})
+	install(t, "sealedSecrets.serve=false")
+	s.kubectl("delete", "secret", "late")
+	scale(1)
+	s.awaitSecret("late", text{"V": "v1"})
+	s.until("the stock controller has written the Secret", func() bool { return get(s, "web", &corev1.Secret{}).Annotations["lockstep.dev/baseline"] == "" })
+	s.caughtUp()
+	equal(s, "the Secrets under the stock controller again", state(), before)
+	equal(s, "the pods", uids(s.pods("app=web")), pods)
+	equal(s, "deletes", deletes(), 0)
+}
+
+func TestKeys(t *testing.T) {
+	s, system, v1 := alone(t), &space{t, metav1.NamespaceSystem}, text{"V": "v1"}
+	s.onlyOurs()
+	dir := s.files(text{"db.yaml": "# mine\r\n" + s.seal("db", v1), "notes.yaml": "{{ not: yaml"})
+	s.kubectl("apply", "-f", filepath.Join(dir, "db.yaml"))
+	old := s.ring()[0]
+
+	system.apply("apiVersion: v1\nkind: Secret\nmetadata: {name: malformed, labels: {" + sealed.KeyLabel + ": active}}\nstringData: {tls.key: nonsense}")
+	system.awaitEvent("BadKey", "malformed", "not an RSA private key")
+	system.kubectl("delete", "secret", "malformed")
+	added, err := sealed.NewKey(system.ns, old.Certificate.NotBefore.Add(time.Second))
+	s.ok(err)
+	s.ok(kube.Create(t.Context(), added))
+	s.until("the new key is the one to seal for", func() bool { return s.run("kubeseal", "--fetch-cert") == string(added.Data[corev1.TLSCertKey]) })
+	usedBy := func() (names []string) {
+		var report struct {
+			Keys []struct {
+				Name    string
+				Sources []string
+			}
+		}
+		s.ok(json.Unmarshal([]byte(s.run("lockstep", "keys", "list", "-o", "json")), &report))
+		for _, key := range report.Keys {
+			if slices.Contains(key.Sources, s.ns+"/db") {
+				names = append(names, key.Name)
+			}
+		}
+		return names
+	}
+	equal(s, "the keys in use", fmt.Sprint(usedBy()), "["+old.Name+"]")
+	s.run("lockstep", "seal", "--reseal", dir)
+	s.says(s.readFile(dir, "db.yaml"), "# mine\r\n")
+	s.kubectl("apply", "-f", filepath.Join(dir, "db.yaml"))
+	equal(s, "the keys in use after resealing", fmt.Sprint(usedBy()), "["+added.Name+"]")
+
+	identity, err := age.GenerateX25519Identity()
+	s.ok(err)
+	safe := s.files(text{"identity": identity.String()})
+	s.run("lockstep", "keys", "backup", "-r", identity.Recipient().String(), "-w", filepath.Join(safe, "keys.age"))
+
+	system.kubectl("label", "secret", added.Name, "--overwrite", sealed.KeyLabel+"=compromised")
+	s.until("the withdrawn key is not the one to seal for", func() bool { return s.run("kubeseal", "--fetch-cert") == string(old.PEM()) })
+	s.kubectl("delete", "secret", "db")
+	s.awaitSynced("db", corev1.ConditionFalse, "no key could decrypt")
+
+	// As in a new cluster: no key but the one that Lockstep makes for itself.
+	system.kubectl("delete", "secrets", "-l", sealed.KeyLabel)
+	s.until("there is a first key again", func() bool { return len(s.ring()) == 1 })
+	restore := []string{"keys", "restore", filepath.Join(safe, "keys.age"), "-i", filepath.Join(safe, "identity")}
+	s.says(s.run("lockstep", restore...), added.Name+" restored")
+	s.awaitSecret("db", v1)
+	s.says(s.run("lockstep", restore...), added.Name+" is there already")
+
+	elsewhere, err := sealed.NewKey("", time.Now())
+	s.ok(err)
+	s.run("lockstep", "seal", "--reseal", dir, "--cert", filepath.Join(s.files(text{"c": string(elsewhere.Data[corev1.TLSCertKey])}), "c"))
+	opened, err := sealed.ReadRing([]corev1.Secret{*elsewhere}).Decrypt(t.Context(), parseSealed(s, s.readFile(dir, "db.yaml")))
+	s.ok(err)
+	equal(s, "the value in the other cluster", string(opened.Values["V"]), "v1")
+}
+
+func TestMigrateSecrets(t *testing.T) {
+	s := shared(t)
+	s.upgrade("helm4", plain("released", text{"V": "hunter2"}))
+	s.apply(plain("applied", text{"V": "hunter2"}), s.pipe("V='hunter2' # mine\r\n", "lockstep", "seal", "sourced", "--from-env-file", "-"),
+		"apiVersion: v1\nkind: Secret\ntype: kubernetes.io/service-account-token\nmetadata: {name: token, annotations: {kubernetes.io/service-account.name: default}}")
+	s.awaitSecret("sourced", text{"V": "hunter2"})
+	dir, deletes := t.TempDir(), s.watchDeletes("applied")
+	_, notes, err := s.try("", "lockstep", "migrate", "secrets", "--all", "--dir", dir)
+	s.ok(err)
+	s.says(notes, "Wrote 2 SealedSecrets", "sourced: it comes from SealedSecret/sourced", "token: it is a token")
+	if written := s.readFile(dir, s.ns, "applied.yaml"); strings.Contains(written, "hunter2") {
+		t.Fatal("the file has the value")
+	}
+	s.kubectl("apply", "-R", "-f", dir)
+	for _, name := range []string{"applied", "released"} {
+		s.awaitSynced(name, corev1.ConditionTrue)
+		equal(s, "the stock annotation", s.awaitSecret(name, text{"V": "hunter2"}).Annotations[sealedapi.Managed], "")
+	}
+	equal(s, "deletes", deletes(), 0)
+}
