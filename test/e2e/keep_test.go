@@ -46,16 +46,19 @@ func (s *space) upgrade(helm string, manifests ...string) string {
 // watchDeletes returns a function that counts how often a Secret has been deleted since.
 func (s *space) watchDeletes(name string) func() int {
 	s.Helper()
-	w, err := kube.Typed.CoreV1().Secrets(s.ns).Watch(s.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	w, err := kube.Typed.CoreV1().Secrets(s.ns).Watch(s.Context(), metav1.ListOptions{
+		FieldSelector: "metadata.name=" + name, ResourceVersion: get(s, name, &corev1.Secret{}).ResourceVersion,
+	})
 	s.ok(err)
-	<-w.ResultChan() // the Secret as it is now
 	deletes, marks := 0, 0
 	return func() int {
 		s.Helper()
 		marks++
 		s.kubectl("annotate", "secret", name, "--overwrite", fmt.Sprint("mark=", marks))
 		for change := range w.ResultChan() {
-			if change.Type == watch.Deleted {
+			if change.Type == watch.Error {
+				s.Fatal(change.Object)
+			} else if change.Type == watch.Deleted {
 				deletes++
 			} else if secret, ok := change.Object.(*corev1.Secret); ok && secret.Annotations["mark"] == fmt.Sprint(marks) {
 				return deletes
@@ -127,11 +130,11 @@ func TestHelmfileKeepsASecret(t *testing.T) {
 	state := filepath.Join(s.files(text{"helmfile.yaml": fmt.Sprintf("releases: [{name: app, chart: %q}]", chart)}), "helmfile.yaml")
 	s.run("helmfile", "-b", helm, "-f", state, "sync")
 	deletes := s.watchDeletes("db")
-	out, warnings, err := s.try("", "helmfile", "-b", helm, "-f", state, "sync")
+	out, warnings, err := s.try("", "helmfile", "-b", helm, "-f", state, "--enable-live-output", "sync")
 	s.ok(err)
 	equal(s, "deletes", deletes(), 0)
 	s.awaitEvent("Kept", "db", "revision 2", "Deployment/app")
-	t.Log("helmfile shows the warning:", strings.Contains(out+warnings, "is kept"))
+	s.says(out+warnings, "drops Secret db, but it is kept")
 }
 
 func TestAuditKeepsAndHoldsNothing(t *testing.T) {
