@@ -34,6 +34,7 @@ lint: $(LINT)
 
 generate: $(GEN)
 	$(GEN) object crd paths=./api/... output:crd:dir=api/crd
+	mv api/crd/lockstep.dev_generatedsecrets.yaml charts/lockstep/crds/
 	go mod tidy
 
 $(GEN):

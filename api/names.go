@@ -26,6 +26,10 @@ const (
 	Revision = Prefix + "revision"
 	// Adopt, when "true", lets the source take over an existing Secret.
 	Adopt = Prefix + "adopt"
+	// Makes lists the Secrets of a SopsSecret whose names are encrypted.
+	Makes = Prefix + "makes"
+	// Rotate is a token. A GeneratedSecret gets new values for one that it has not seen before.
+	Rotate = Prefix + "rotate"
 )
 
 // Protect is a label. When it is "true", a Secret cannot be deleted.
@@ -47,6 +51,8 @@ const (
 	Replacing = Prefix + "replacing"
 	// Baseline is the annotation that records what a Secret was made from.
 	Baseline = Prefix + "baseline"
+	// Rotations, on a generated Secret, has a digest of each Rotate token so far.
+	Rotations = Prefix + "rotations"
 	// Kept, on a Secret, is the Helm release that dropped it, or its source, without deleting it.
 	Kept = Prefix + "kept"
 	// Outlives, on a Secret, is the UID of a dropped source that it must not be deleted with.

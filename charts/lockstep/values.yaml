@@ -35,6 +35,10 @@ helm:
   # Namespaces whose Helm records count in every namespace. List only those that tenants cannot write to.
   recordNamespaces: []
 
+generatedSecrets:
+  # Make the Secrets of GeneratedSecrets.
+  serve: true
+
 sealedSecrets:
   # Replace the stock controller.
   serve: false

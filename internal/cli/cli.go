@@ -65,7 +65,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return withHint(err, "run `%s --help`", cmd.CommandPath()) })
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.releaseCommand(), a.sealCommand(), a.keysCommand(), a.migrateCommand())
+	root.AddCommand(a.releaseCommand(), a.sealCommand(), a.keysCommand(), a.migrateCommand(), a.checkCommand(), a.renderCommand())
 	return root
 }
 

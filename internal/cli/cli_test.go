@@ -1,11 +1,16 @@
 package cli
 
 import (
+	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/check"
 	"github.com/lockstep-secrets/lockstep/internal/manifest"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
@@ -49,6 +55,23 @@ func TestScripts(t *testing.T) {
 						fmt.Fprintf(ts.Stdout(), "%s/%s %s\n", s.Namespace, s.Name, made.Data)
 					}
 				}
+			},
+			// findings FILE prints a line for each finding of a JSON report.
+			"findings": func(ts *testscript.TestScript, _ bool, args []string) {
+				var report struct{ Findings []check.Finding }
+				ts.Check(json.Unmarshal([]byte(ts.ReadFile(args[0])), &report))
+				for _, f := range report.Findings {
+					fmt.Fprintln(ts.Stdout(), strings.TrimSpace(fmt.Sprintln(f.Severity, f.Rule, f.Secret, f.Key, f.Values)))
+				}
+			},
+			// bomb FILE writes a small archive that claims a huge file.
+			"bomb": func(ts *testscript.TestScript, _ bool, args []string) {
+				var archive bytes.Buffer
+				zip := gzip.NewWriter(&archive)
+				w := tar.NewWriter(zip)
+				ts.Check(w.WriteHeader(&tar.Header{Name: "c/values.yaml", Size: 1 << 40}))
+				_, err := w.Write(make([]byte, 1<<20))
+				ts.Check(errors.Join(err, zip.Close(), os.WriteFile(ts.MkAbs(args[0]), archive.Bytes(), 0o600)))
 			},
 			// exits CODE ARGS... runs lockstep and checks its exit code.
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {

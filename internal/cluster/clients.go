@@ -16,6 +16,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/api"
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/api/v1alpha1"
 )
 
 // Clients talk to the API server over one connection. None of them has a cache.
@@ -36,7 +37,7 @@ func Connect(config *rest.Config) (*Clients, error) {
 	}
 	types := runtime.NewScheme()
 	httpClient, err := rest.HTTPClientFor(config)
-	if err := errors.Join(err, scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), sealedapi.AddToScheme(types)); err != nil {
+	if err := errors.Join(err, scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), sealedapi.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
 		return nil, err
 	}
 	generic, err1 := client.New(config, client.Options{Scheme: types, HTTPClient: httpClient, Log: logr.FromSlogHandler(slog.DiscardHandler), FieldOwner: api.FieldManager})

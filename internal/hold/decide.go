@@ -60,12 +60,10 @@ func Decide(f *cluster.Facts, t control.Timing, now time.Time) (v Verdict) {
 func sourceWaits(f *cluster.Facts, t control.Timing, secret string) (waits []Wait) {
 	for _, s := range f.Sources[secret] {
 		w := Wait{Secret: secret, Until: s.Changed.Add(t.HoldTimeout), Failed: s.Phase == source.Failed}
-		switch s.Phase {
-		case source.Current:
+		if !s.Owes() {
 			continue
-		case source.Pending:
-			w.Cause = fmt.Sprintf("%s has not written generation %d yet", s, s.Generation)
-		case source.Failed:
+		}
+		if w.Cause = fmt.Sprintf("%s has not written generation %d yet", s, s.Generation); w.Failed {
 			w.Cause = fmt.Sprintf("%s has failed (%s)", s, s.Cause)
 		}
 		switch {

@@ -38,7 +38,7 @@ func (p plan) edit(live *corev1.Secret, release string, key *stamp.Key, served [
 		}
 	}
 	if p.restore {
-		for _, name := range []string{object.HelmPolicy, api.Kept, api.Successor, api.Baseline} {
+		for _, name := range []string{object.HelmPolicy, api.Kept, api.Successor, api.Baseline, api.Rotations} {
 			delete(s.Annotations, name)
 		}
 		if p.dropped != nil {

@@ -34,9 +34,10 @@ type options struct {
 	timing           control.Timing
 	recordNamespaces []string
 
-	restart     restart.Options
-	serveSealed bool
-	sealed      sealed.Options
+	restart                     restart.Options
+	serveGenerated, leaderElect bool
+	serveSealed                 bool
+	sealed                      sealed.Options
 }
 
 type connection struct {
@@ -67,6 +68,8 @@ func Command() *cobra.Command {
 	flags.BoolVar(&o.restart.BarePods, "restart-bare-pods", false, "replace bare Pods that opt in")
 	flags.IntVar(&o.restart.MaxConcurrent, "max-concurrent-restarts", 5, "how many workloads may be restarting at once")
 	flags.DurationVar(&o.restart.Timeout, "restart-timeout", 10*time.Minute, "how long a restart keeps its slot, and waits for a pending Helm release")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true, "let one replica lead; without this, the limit on restarts is per replica")
+	flags.BoolVar(&o.serveGenerated, "serve-generated-secrets", true, "make the Secrets of GeneratedSecrets")
 	flags.BoolVar(&o.serveSealed, "serve-sealed-secrets", false, "replace the stock sealed-secrets controller")
 	flags.StringVar(&o.sealed.Namespace, "sealed-secrets-namespace", "kube-system", "where the sealing keys are")
 	flags.DurationVar(&o.sealed.RenewPeriod, "key-renew-period", 720*time.Hour, "how often to add a sealing key; 0 for never")

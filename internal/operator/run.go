@@ -25,6 +25,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/keep"
 	"github.com/lockstep-secrets/lockstep/internal/restart"
 	"github.com/lockstep-secrets/lockstep/internal/source"
+	"github.com/lockstep-secrets/lockstep/internal/source/generated"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
 
@@ -63,6 +64,11 @@ func (o *options) run(signalled context.Context, c connection) error {
 	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m), restart.AddTo(m, env, o.restart)); err != nil {
 		return err
 	}
+	if o.serveGenerated {
+		if err := generated.Serve(m, env); err != nil {
+			return err
+		}
+	}
 	if o.serveSealed {
 		if err := sealed.Serve(ctx, m, env, o.sealed); err != nil {
 			return err
@@ -73,6 +79,9 @@ func (o *options) run(signalled context.Context, c connection) error {
 
 // served lists the kinds of source that this operator writes the Secrets of.
 func (o *options) served() (kinds []*source.Kind) {
+	if o.serveGenerated {
+		kinds = append(kinds, source.Generated)
+	}
 	if o.serveSealed {
 		kinds = append(kinds, source.Sealed)
 	}
@@ -86,7 +95,7 @@ func (o *options) newManager(c connection, keeper *cert.Keeper) (manager.Manager
 		return nil, err
 	}
 	m, err := manager.New(c.config, manager.Options{
-		LeaderElection: true, LeaderElectionID: "lockstep", LeaderElectionNamespace: o.namespace, LeaderElectionReleaseOnCancel: true,
+		LeaderElection: o.leaderElect, LeaderElectionID: "lockstep", LeaderElectionNamespace: o.namespace, LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress: o.healthAddress, Metrics: metrics.Options{BindAddress: o.metricsAddress},
 		WebhookServer: webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
 			func(t *tls.Config) { t.GetCertificate = keeper.Certificate },

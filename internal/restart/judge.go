@@ -110,7 +110,7 @@ func (s *State) change(m Member, ref use.Ref, uses []use.Use, keys []string) (_ 
 	if d := s.Data[ref]; d != nil {
 		subject.Annotations = d.Annotations
 	}
-	subject.FromDoppler = ref.Kind == use.Secret && slices.ContainsFunc(s.Sources[ref.Name], func(s *source.Source) bool { return s.Kind.Kind == "DopplerSecret" })
+	subject.FromDoppler = ref.Kind == use.Secret && slices.ContainsFunc(s.Sources[ref.Name], func(s *source.Source) bool { return s.Kind == source.Doppler })
 	c := Change{Ref: ref, Keys: keys, Covered: m.Policy.Covers(subject)}
 	if !c.Covered {
 		// The kubelet refreshes a volume. Whether the program reads it again is known only if the pod says so.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
-	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
@@ -31,7 +30,7 @@ func unsettled(s *State, due []*Judgement, changes []Change, now time.Time) Step
 	}
 	for _, name := range use.Secrets(m.Uses) {
 		for _, src := range s.Sources[name] {
-			if src.Phase != source.Current && (m.Policy.Hold == policy.Strict || now.Before(src.Changed.Add(s.HoldTimeout))) {
+			if src.Owes() && (m.Policy.Hold == policy.Strict || now.Before(src.Changed.Add(s.HoldTimeout))) {
 				return waitFor(poll, "%s, which is %s", src, src.Phase)
 			}
 		}

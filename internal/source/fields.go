@@ -48,6 +48,11 @@ func (f fields) condition(conditionType string) fields {
 	return nil
 }
 
+func (f fields) annotation(name string) string {
+	value, _, _ := unstructured.NestedString(f, "metadata", "annotations", name)
+	return value
+}
+
 func (f fields) generation() int64 { return f.number("metadata.generation") }
 
 // Leaves has a hash of each scalar in an object, by path. It lets a manifest be compared with a live

@@ -23,6 +23,8 @@ const (
 	Current Phase = "current"
 	Pending Phase = "pending"
 	Failed  Phase = "failed"
+	// Unconfirmed is a source that worked, but whose status cannot say for which generation.
+	Unconfirmed Phase = "unconfirmed"
 )
 
 // Kind is one row of the table of sources.
@@ -35,6 +37,8 @@ type Kind struct {
 	progress func(fields) (Phase, string)
 	// inputs are the paths that decide the Secret's data. The default is the whole spec.
 	inputs []string
+	// trigger is an annotation that also does.
+	trigger string
 }
 
 // SameName reports whether a source of this kind always has its Secret's name.
@@ -59,7 +63,9 @@ type Source struct {
 	Phase      Phase
 	Cause      string
 	Changed    time.Time // when its spec last changed
-	Inputs     Leaves    // not kept in the cache
+	// Wrote is set once this generation has been seen current. A later failure is then an outage, and leaves the Secret right.
+	Wrote  bool
+	Inputs Leaves // not kept in the cache
 
 	undated bool // the spec changed after the status was written, and the API did not record when
 }
@@ -67,7 +73,7 @@ type Source struct {
 // Read reduces an object of this kind.
 func (k *Kind) Read(u *unstructured.Unstructured) *Source {
 	f := fields(u.Object)
-	s := &Source{ObjectMeta: object.Meta(u), Kind: k, APIVersion: u.GetAPIVersion(), Changed: object.Written(u, object.Anyone, "spec"), Inputs: Leaves{}}
+	s := &Source{ObjectMeta: object.Meta(u), Kind: k, APIVersion: u.GetAPIVersion(), Changed: object.Written(u, object.Anyone, "spec", k.trigger), Inputs: Leaves{}}
 	s.Targets = []types.NamespacedName{{Namespace: s.Namespace, Name: s.Name}}
 	if !k.SameName() {
 		s.Targets = k.targets(f)
@@ -81,6 +87,9 @@ func (k *Kind) Read(u *unstructured.Unstructured) *Source {
 	for _, path := range inputs {
 		s.Inputs.add(path, f.at(path))
 	}
+	if token := f.annotation(k.trigger); token != "" {
+		s.Inputs.add(k.trigger, token)
+	}
 	return s
 }
 
@@ -91,12 +100,16 @@ func (s *Source) Follow(last *Source, now time.Time) {
 		s.Changed = now
 	case first:
 		s.Changed = object.Sharpen(s.Changed, now)
-	case s.Generation <= last.Generation:
+	case s.Generation <= last.Generation && s.Annotations[s.Kind.trigger] == last.Annotations[s.Kind.trigger]:
 		s.Changed = last.Changed
+		s.Wrote = last.Generation == s.Generation && (last.Wrote || last.Phase == Current)
 	default:
 		s.Changed = object.Noticed(s.Changed, last.Changed, now)
 	}
 }
+
+// Owes reports whether the Secret may yet change to what the source says.
+func (s *Source) Owes() bool { return s.Phase == Pending || s.Phase == Failed && !s.Wrote }
 
 // Reference points an event at the source.
 func (s *Source) Reference() corev1.ObjectReference {

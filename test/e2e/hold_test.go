@@ -62,7 +62,7 @@ func TestRemovedKeyAndRetriedRevision(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(t *testing.T, helm string) {
 		r := shared(t).release(helm, small)
-		v := r.values("v1")
+		v := r.version("v1")
 		r.deploy(v, "v1")
 
 		// The remaining ciphertext is the same, so only the removal tells the revisions apart.
@@ -83,8 +83,8 @@ func TestSlowHook(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(t *testing.T, helm string) {
 		r := shared(t).release(helm, small)
-		r.deploy(r.values("v1"), "v1")
-		v := r.values("v2")
+		r.deploy(r.version("v1"), "v1")
+		v := r.version("v2")
 		v.Hook = "go-ahead"
 		upgrade := r.start(v)
 		r.neverHeld(r.awaitPods("app=migrate", 1, "scheduled", func(p *workload.Pod) bool { return p.Bound }))
@@ -148,7 +148,7 @@ func TestTimeouts(t *testing.T) {
 	t.Run("a broken SealedSecret stalls its own rollout", func(t *testing.T) {
 		t.Parallel()
 		r := newSpace(t).release("helm4", small)
-		good, bad := r.values("v1"), r.values("v2")
+		good, bad := r.version("v1"), r.version("v2")
 		r.deploy(good, "v1")
 		bad.Sealed["s0"] = r.sealedSecret("another", nil, text{"k0": "v2"}).Spec.EncryptedData
 		r.ok(r.Deploy(t.Context(), bad))
@@ -186,8 +186,8 @@ func TestTimeouts(t *testing.T) {
 	t.Run("Helm is killed half way", func(t *testing.T) {
 		t.Parallel()
 		r := newSpace(t).release("helm3", small)
-		r.deploy(r.values("v1"), "v1")
-		v := r.values("v2")
+		r.deploy(r.version("v1"), "v1")
+		v := r.version("v2")
 		v.Ingresses = 600
 		upgrade := r.start(v)
 		r.awaitHeld("build=v2", 2)

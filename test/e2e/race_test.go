@@ -28,7 +28,7 @@ func (s *space) release(helm string, chart shape) *release {
 	return &release{s, app.App{Cluster: box, Namespace: s.ns, Helm: helm}, chart}
 }
 
-func (r *release) values(version string) app.Values {
+func (r *release) version(version string) app.Values {
 	r.Helper()
 	sealed, err := r.Seal(r.Context(), version, r.secrets, r.keys)
 	r.ok(err)
@@ -56,7 +56,7 @@ func (r *release) deploy(v app.Values, version string, flags ...string) {
 
 // race takes a chart through its life with holds on, and then shows that the same upgrade fails with them off.
 func (r *release) race() {
-	first, second := r.values("v1"), r.values("v2")
+	first, second := r.version("v1"), r.version("v2")
 	r.deploy(first, "v1", "--wait")
 	r.deploy(second, "v2", "--wait")
 	r.awaitEvent("Held", "app-", "Secret s", "SealedSecret/s")
@@ -65,7 +65,7 @@ func (r *release) race() {
 
 	for attempt := range 5 {
 		version := fmt.Sprint("off", attempt)
-		v := r.values(version)
+		v := r.version(version)
 		v.Annotations = text{api.Hold: "never"}
 		r.ok(r.Deploy(r.Context(), v))
 		if stale := r.stale(v, version); stale > 0 {

@@ -128,7 +128,7 @@ func TestHelmUpgradeCausesOneRollout(t *testing.T) {
 	eachHelm(t, func(t *testing.T, helm string) {
 		r := shared(t).release(helm, shape{secrets: 10, keys: 10, ingresses: 40})
 		for i, step := range []struct{ build, version string }{{"a", "v1"}, {"b", "v2"}, {"b", "v3"}} {
-			v := r.values(step.version)
+			v := r.version(step.version)
 			v.Build, v.Annotations = step.build, optIn
 			r.ok(r.Deploy(t.Context(), v))
 			r.awaitValue("app", 2, "s9_k0", step.version)

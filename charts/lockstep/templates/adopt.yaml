@@ -8,6 +8,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [bitnami.com], apiVersions: ["*"], resources: [sealedsecrets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [lockstep.dev], apiVersions: ["*"], resources: [generatedsecrets], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: asks-to-adopt
       expression: >-

@@ -41,6 +41,7 @@ spec:
             {{- range .Values.helm.recordNamespaces }}
             - {{ print "--helm-record-namespaces=" . | quote }}
             {{- end }}
+            - {{ print "--serve-generated-secrets=" .Values.generatedSecrets.serve | quote }}
             {{- if .Values.sealedSecrets.serve }}
             - --serve-sealed-secrets
             - {{ print "--sealed-secrets-namespace=" .Values.sealedSecrets.namespace | quote }}

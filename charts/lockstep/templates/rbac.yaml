@@ -27,9 +27,15 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
-  - apiGroups: [bitnami.com]
-    resources: [sealedsecrets]
-    verbs: [get, list, watch]
+  - {apiGroups: [lockstep.dev], resources: [generatedsecrets], verbs: [get, list, watch]}
+  - {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [get, list, watch]}
+  - {apiGroups: [secrets.doppler.com], resources: [dopplersecrets], verbs: [get, list, watch]}
+  - {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [get, list, watch]}
+  - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [get, list, watch]}
+  - {apiGroups: [secrets.hashicorp.com], resources: [vaultstaticsecrets, vaultdynamicsecrets, vaultpkisecrets], verbs: [get, list, watch]}
+  - {apiGroups: [isindir.github.com], resources: [sopssecrets], verbs: [get, list, watch]}
+  - {apiGroups: [onepassword.com], resources: [onepassworditems], verbs: [get, list, watch]}
+  - {apiGroups: [secrets.infisical.com], resources: [infisicalsecrets, infisicalstaticsecrets], verbs: [get, list, watch]}
   # Stamping, releasing, and marking pods as stale.
   - apiGroups: [""]
     resources: [pods, pods/status]
@@ -74,6 +80,12 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [lockstep]
     verbs: [get, list, watch, update, delete]
+  {{- if .Values.generatedSecrets.serve }}
+  # Serving GeneratedSecrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [create, update]}
+  - {apiGroups: [lockstep.dev], resources: [generatedsecrets/status], verbs: [update]}
+  - {apiGroups: [lockstep.dev], resources: [generatedsecrets], verbs: [patch]}
+  {{- end }}
   {{- if .Values.sealedSecrets.serve }}
   # Serving SealedSecrets.
   - apiGroups: [""]

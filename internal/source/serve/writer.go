@@ -60,17 +60,41 @@ func Idle(o client.Object) bool {
 	return o.GetDeletionTimestamp() != nil || o.GetAnnotations()[api.Retired] == strconv.FormatInt(o.GetGeneration(), 10)
 }
 
-// Write makes the Secret what the order asks for, and returns it. On an error the Secret is as it was.
-func (w *Writer) Write(ctx context.Context, o *Order) (_ *corev1.Secret, wrote bool, _ error) {
+func (w *Writer) read(ctx context.Context, o *Order) (*corev1.Secret, error) {
 	if o.Target.Namespace == w.Namespace && o.Source.GetNamespace() != w.Namespace {
-		return nil, false, Fail(Refused, "a source in another namespace cannot write into Lockstep's own")
+		return nil, Fail(Refused, "a source in another namespace cannot write into Lockstep's own")
 	}
 	live := &corev1.Secret{}
-	if err := w.Get(ctx, o.Target, live); apierrors.IsNotFound(err) {
-		live = nil
-	} else if err != nil {
+	if err := w.Get(ctx, o.Target, live); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+// Inspect reads the Secret, which is nil if there is none, for a source that may have it. ours is whether this installation wrote it.
+func (w *Writer) Inspect(ctx context.Context, o *Order) (live *corev1.Secret, ours bool, err error) {
+	if live, err = w.read(ctx, o); live == nil {
 		return nil, false, err
 	}
+	adopt, err := w.mayAdopt(ctx, o, live)
+	if err == nil {
+		_, _, err = o.access(live, adopt)
+	}
+	b := readBaseline(live)
+	return live, b.Source == o.id() && b.Key == w.Key().ID(), err
+}
+
+// Write makes the Secret what the order asks for, and returns it. On an error the Secret is as it was.
+func (w *Writer) Write(ctx context.Context, o *Order) (_ *corev1.Secret, wrote bool, _ error) {
+	live, err := w.read(ctx, o)
+	if err != nil {
+		return nil, false, err
+	}
+	return w.WriteOver(ctx, o, live)
+}
+
+// WriteOver is Write for a Secret that has been read already. It fails with a conflict if that has changed since.
+func (w *Writer) WriteOver(ctx context.Context, o *Order, live *corev1.Secret) (_ *corev1.Secret, wrote bool, _ error) {
 	adopt, err := w.mayAdopt(ctx, o, live)
 	if err != nil {
 		return nil, false, err

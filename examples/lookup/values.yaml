@@ -1,0 +1,1 @@
+image: sandbox.invalid/shell:1

@@ -1,0 +1,49 @@
+package chart
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	maxMemory = 768 << 20
+	maxTime   = 10 * time.Second
+	// maxLoadTime allows for a download.
+	maxLoadTime = 2 * time.Minute
+)
+
+// ErrRunaway is work that had to be abandoned. It is still running, so the process should report this and end.
+var ErrRunaway = errors.New("it recurses or grows without end")
+
+// Guard runs work that reads other people's files, and gives up on it past a limit of time or memory.
+func Guard(work func() error) error { return guard(maxLoadTime, work) }
+
+// Helm's engine cannot be interrupted, so the work gets a goroutine that can be left behind.
+func guard(limit time.Duration, work func() error) error {
+	debug.SetMaxStack(2*maxMemory + maxMemory/2) // or the runtime would crash first
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if recover() != nil {
+				done <- errors.New("it made Helm's engine crash")
+			}
+		}()
+		done <- work()
+	}()
+	used := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	for deadline, tick := time.After(limit), time.Tick(20*time.Millisecond); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-deadline:
+			return fmt.Errorf("%w: it took more than %s", ErrRunaway, limit)
+		case <-tick:
+			if metrics.Read(used); used[0].Value.Uint64()+3*used[1].Value.Uint64() > maxMemory {
+				return fmt.Errorf("%w: it took more than %d MiB", ErrRunaway, maxMemory>>20)
+			}
+		}
+	}
+}

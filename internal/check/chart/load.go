@@ -1,0 +1,140 @@
+// Package chart loads and renders Helm charts with Helm's own engine, and no cluster.
+package chart
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	helmcli "helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/getter"
+	"helm.sh/helm/v4/pkg/registry"
+	"helm.sh/helm/v4/pkg/repo/v1"
+)
+
+// Reference says where a chart is.
+type Reference struct {
+	// Chart is a folder, an archive, an oci:// reference, or a name in Repository.
+	Chart               string
+	Repository, Version string
+	PlainHTTP           bool
+}
+
+// Chart is a loaded chart.
+type Chart struct {
+	*helmchart.Chart
+	// Dir is its folder, if it was loaded from one.
+	Dir string
+}
+
+// Load reads a chart and makes sure that its dependencies are with it.
+func Load(ref Reference) (*Chart, error) {
+	c := &Chart{}
+	if err := Guard(func() (err error) { c.Chart, err = load(ref); return err }); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(ref.Chart); err == nil && info.IsDir() {
+		c.Dir = ref.Chart
+	}
+	if c.Metadata.Type == "library" {
+		return nil, errors.New("it is a library chart, which renders nothing; check a chart that uses it")
+	}
+	for _, wanted := range c.Metadata.Dependencies {
+		if !slices.ContainsFunc(c.Dependencies(), func(d *helmchart.Chart) bool { return d.Name() == wanted.Name }) {
+			return nil, fmt.Errorf("its dependency %s is missing from charts/; run `helm dependency build %s`", wanted.Name, ref.Chart)
+		}
+	}
+	return c, nil
+}
+
+func load(ref Reference) (*helmchart.Chart, error) {
+	if registry.IsOCI(ref.Repository) {
+		ref.Chart, ref.Repository = strings.TrimSuffix(ref.Repository, "/")+"/"+ref.Chart, ""
+	}
+	var archive io.Reader
+	var err error
+	switch {
+	case registry.IsOCI(ref.Chart):
+		archive, err = pull(ref)
+	case ref.Repository != "":
+		archive, err = download(ref)
+	default:
+		c, err := loader.Load(ref.Chart)
+		if err != nil && strings.Contains(err.Error(), "values.yaml") {
+			err = withoutValues("its values.yaml", err)
+		}
+		return c, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	return loader.LoadArchive(archive)
+}
+
+func pull(ref Reference) (io.Reader, error) {
+	options := []registry.ClientOption{registry.ClientOptCredentialsFile(helmcli.New().RegistryConfig)}
+	if ref.PlainHTTP {
+		options = append(options, registry.ClientOptPlainHTTP())
+	}
+	client, err := registry.NewClient(options...)
+	if err != nil {
+		return nil, err
+	}
+	name := strings.TrimPrefix(ref.Chart, "oci://")
+	if !strings.ContainsAny(name[strings.LastIndex(name, "/")+1:], ":@") {
+		tags, err := client.Tags(name)
+		if err != nil {
+			return nil, err
+		}
+		tag, err := registry.GetTagMatchingVersionOrConstraint(tags, ref.Version)
+		if err != nil {
+			return nil, err
+		}
+		name += ":" + tag
+	}
+	pulled, err := client.Pull(name)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.NewReader(pulled.Chart.Data), nil
+}
+
+func download(ref Reference) (io.Reader, error) {
+	address, err := repo.FindChartInRepoURL(ref.Repository, ref.Chart, getter.Getters(), repo.WithChartVersion(ref.Version))
+	if err != nil {
+		return nil, err
+	}
+	if registry.IsOCI(address) {
+		return pull(Reference{Chart: address, Version: ref.Version})
+	}
+	http, err := getter.NewHTTPGetter()
+	if err != nil {
+		return nil, err
+	}
+	return http.Get(address)
+}
+
+// walk visits a chart and its subcharts, each with the path of its values.
+func walk(c *helmchart.Chart, prefix []string, visit func(c *helmchart.Chart, prefix []string)) {
+	visit(c, prefix)
+	for _, sub := range c.Dependencies() {
+		var names []string
+		for _, d := range c.Metadata.Dependencies {
+			if d.Name == sub.Name() && d.Alias != "" {
+				names = append(names, d.Alias)
+			}
+		}
+		if names == nil {
+			names = []string{sub.Name()}
+		}
+		for _, name := range names {
+			walk(sub, append(slices.Clone(prefix), name), visit)
+		}
+	}
+}

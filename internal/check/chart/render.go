@@ -1,0 +1,160 @@
+package chart
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"sort"
+	"strings"
+	"text/template"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+)
+
+// Release is what a chart is rendered as.
+type Release struct {
+	Name, Namespace string
+	KubeVersion     string
+	APIVersions     []string
+	SkipSchema      bool
+}
+
+// Request is one render.
+type Request struct {
+	Release
+	Values  Values
+	Upgrade bool
+	Lookup  Lookup
+	// Quick swaps the slow cryptographic functions for look-alikes that are just as random.
+	Quick bool
+	// Only, if set, picks the templates to render. Partials are always kept.
+	Only func(text []byte) bool
+}
+
+// Lookup answers the template function of that name. It returns nil for what does not exist.
+type Lookup func(apiVersion, kind, namespace, name string) map[string]any
+
+// Files is a render: the text of each template, by its path from above the chart's folder.
+type Files map[string]string
+
+// Render renders the chart. It can be called from several goroutines.
+func (c *Chart) Render(r Request) (files Files, _ error) {
+	var rendered Files
+	if err := guard(maxTime, func() (err error) { rendered, err = c.render(r); return err }); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(rendered, func(name, text string) bool {
+		return strings.HasSuffix(name, "NOTES.txt") || strings.TrimSpace(text) == ""
+	})
+	return rendered, nil
+}
+
+func (c *Chart) render(r Request) (Files, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.APIVersions)
+	if r.KubeVersion != "" {
+		version, err := common.ParseKubeVersion(r.KubeVersion)
+		if err != nil {
+			return nil, fmt.Errorf("--kube-version: %w", err)
+		}
+		capabilities.KubeVersion = *version
+	}
+	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.Version) {
+		return nil, fmt.Errorf("it needs Kubernetes %s, and not %s; give --kube-version", wanted, capabilities.KubeVersion.Version)
+	}
+	copied, values := clone(c.Chart, r.Only), r.Values.With()
+	if err := chartutil.ProcessDependencies(copied, common.Values(values)); err != nil {
+		return nil, withoutValues("its dependencies' values", err)
+	}
+	options := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: 1, IsInstall: !r.Upgrade, IsUpgrade: r.Upgrade}
+	if r.Upgrade {
+		options.Revision = 2
+	}
+	context, err := commonutil.ToRenderValuesWithSchemaValidation(copied, values, options, capabilities, r.SkipSchema)
+	if err != nil {
+		return nil, invalidValues(err)
+	}
+	functions := template.FuncMap{"repeat": repeat, "lookup": func(apiVersion, kind, namespace, name string) map[string]any {
+		if r.Lookup != nil {
+			if found := r.Lookup(apiVersion, kind, namespace, name); found != nil {
+				return found
+			}
+		}
+		return map[string]any{}
+	}}
+	if r.Quick {
+		maps.Copy(functions, lookAlikes())
+	}
+	files, err := engine.Engine{CustomTemplateFuncs: functions}.Render(copied, context)
+	if err != nil {
+		return nil, c.failure(err)
+	}
+	return files, nil
+}
+
+// repeat is the one function that can exhaust memory in a single allocation, before the guard has looked.
+func repeat(count int, text string) (string, error) {
+	if count < 0 || float64(count)*float64(len(text)) > maxMemory/8 {
+		return "", errors.New("repeat would make too much text")
+	}
+	return strings.Repeat(text, count), nil
+}
+
+// clone copies what Helm changes when it works out which subcharts are on.
+func clone(c *helmchart.Chart, only func([]byte) bool) *helmchart.Chart {
+	copied, metadata := *c, *c.Metadata
+	copied.Metadata, metadata.Dependencies, copied.Values = &metadata, nil, Values(c.Values).With()
+	for _, d := range c.Metadata.Dependencies {
+		dependency := *d
+		dependency.ImportValues = slices.Clone(d.ImportValues)
+		metadata.Dependencies = append(metadata.Dependencies, &dependency)
+	}
+	if only != nil {
+		copied.Templates = slices.DeleteFunc(slices.Clone(c.Templates), func(f *common.File) bool { return !isPartial(f.Name) && !only(f.Data) })
+	}
+	var subcharts []*helmchart.Chart
+	for _, sub := range c.Dependencies() {
+		subcharts = append(subcharts, clone(sub, only))
+	}
+	copied.SetDependencies(subcharts...)
+	return &copied
+}
+
+func isPartial(name string) bool { return strings.HasPrefix(path.Base(name), "_") }
+
+// Manifest puts a render together as `helm template` prints it.
+func (f Files) Manifest() (string, error) {
+	hooks, manifests, err := releaseutil.SortManifests(f, nil, releaseutil.InstallOrder)
+	if err != nil {
+		name, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "YAML parse error on "), ":")
+		return "", withoutValues("the output of "+name, err)
+	}
+	var out strings.Builder
+	for _, m := range manifests {
+		fmt.Fprintf(&out, "---\n# Source: %s\n%s\n", m.Name, m.Content)
+	}
+	text := strings.TrimSpace(out.String()) + "\n"
+	for _, h := range hooks {
+		text += fmt.Sprintf("---\n# Source: %s\n%s\n", h.Path, h.Manifest)
+	}
+	return text, nil
+}
+
+// Documents splits a template's output as Helm does.
+func Documents(text string) []string {
+	byName := releaseutil.SplitManifests(text)
+	names := slices.Collect(maps.Keys(byName))
+	sort.Sort(releaseutil.BySplitManifestsOrder(names))
+	documents := make([]string, len(names))
+	for i, name := range names {
+		documents[i] = byName[name]
+	}
+	return documents
+}
