@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed bitnami.com_sealedsecrets.yaml
 var SealedSecret []byte
+
+// DopplerSecret is the CRD that the operator creates where the cluster has none.
+//
+//go:embed secrets.doppler.com_dopplersecrets.yaml
+var DopplerSecret []byte

@@ -49,6 +49,18 @@ sealedSecrets:
   # How often a sealing key is added; 0s for never.
   keyRenewPeriod: 720h
 
+doppler:
+  # Replace Doppler's operator.
+  serve: false
+  # Where tokens may be sent, redirects included.
+  hosts: [https://api.doppler.com]
+  # The namespace whose DopplerSecrets may name any other, and that has the service account for OIDC.
+  namespace: doppler-operator-system
+# Further namespaces whose sources count for Secrets in other namespaces. List only those that tenants cannot write to.
+sourceNamespaces: []
+
+# Environment variables for the operator, such as HTTPS_PROXY and NO_PROXY.
+env: []
 # Further flags for the operator.
 extraArgs: []
 # The operator container's resources.

@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificate authorities of its own
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"github.com/lockstep-secrets/lockstep/internal/operator"

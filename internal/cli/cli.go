@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -44,7 +45,9 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	a := &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, kube: genericclioptions.NewConfigFlags(true)}
-	switch err := a.root().ExecuteContext(ctx); {
+	root := a.root()
+	root.SetArgs(a.invokedAs(root, os.Args[0], os.Args[1:]))
+	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return healthy
 	case errors.Is(err, errFound):
@@ -58,6 +61,23 @@ func Main() int {
 	}
 }
 
+// invokedAs adapts to the name that the program was started under, and returns the arguments.
+func (a *app) invokedAs(root *cobra.Command, program string, args []string) []string {
+	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
+	case "lockstep-pin": // for tools that cannot pass an argument
+		return append([]string{"pin"}, args...)
+	case "kubectl_complete-lockstep":
+		return append([]string{cobra.ShellCompRequestCmd}, args...)
+	case "kubectl-lockstep":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl lockstep"}
+	case "helm-lockstep": // Helm keeps these flags for itself
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "helm lockstep"}
+		*a.kube.Namespace, *a.kube.Context = os.Getenv("HELM_NAMESPACE"), os.Getenv("HELM_KUBECONTEXT")
+		*a.kube.APIServer, *a.kube.BearerToken, *a.kube.Impersonate = os.Getenv("HELM_KUBEAPISERVER"), os.Getenv("HELM_KUBETOKEN"), os.Getenv("HELM_KUBEASUSER")
+	}
+	return args
+}
+
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use: "lockstep", Short: "Keep Kubernetes Secrets and the pods that use them in step", Version: version.Version,
@@ -65,7 +85,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return withHint(err, "run `%s --help`", cmd.CommandPath()) })
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.releaseCommand(), a.sealCommand(), a.keysCommand(), a.migrateCommand(), a.checkCommand(), a.renderCommand())
+	root.AddCommand(a.releaseCommand(), a.sealCommand(), a.keysCommand(), a.migrateCommand(), a.checkCommand(), a.renderCommand(), a.pinCommand())
 	return root
 }
 

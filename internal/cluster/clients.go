@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	dopplerapi "github.com/lockstep-secrets/lockstep/api/doppler/v1alpha1"
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/api/v1alpha1"
 )
@@ -37,7 +38,7 @@ func Connect(config *rest.Config) (*Clients, error) {
 	}
 	types := runtime.NewScheme()
 	httpClient, err := rest.HTTPClientFor(config)
-	if err := errors.Join(err, scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), sealedapi.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
+	if err := errors.Join(err, scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), sealedapi.AddToScheme(types), v1alpha1.AddToScheme(types), dopplerapi.AddToScheme(types)); err != nil {
 		return nil, err
 	}
 	generic, err1 := client.New(config, client.Options{Scheme: types, HTTPClient: httpClient, Log: logr.FromSlogHandler(slog.DiscardHandler), FieldOwner: api.FieldManager})

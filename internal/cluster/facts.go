@@ -3,10 +3,13 @@ package cluster
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lockstep-secrets/lockstep/internal/intent"
+	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
 	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
@@ -25,6 +28,8 @@ type Facts struct {
 	Data    map[use.Ref]*stamp.Data     // nil for an object that does not exist
 	// OlderServes is whether an older ReplicaSet of the pod's Deployment has ready pods.
 	OlderServes bool
+	// ByHelm is whether the workload was last written by a Helm operation, which may have finished by now.
+	ByHelm bool
 }
 
 // Facts reads the facts of a pod. recent is how long a failed Helm revision counts.
@@ -66,5 +71,18 @@ func (l *Look) Facts(ctx context.Context, pod *workload.Pod, recent time.Duratio
 			return set.UID != f.Chain[0].UID && set.Ready > 0
 		})
 	}
+	if top := f.Chain.Top(pod); time.Since(top.Written) < recent {
+		f.ByHelm = l.writtenByHelm(top)
+	}
 	return f, err
+}
+
+// writtenByHelm may go by the cache: if that lags, the pod only waits out the settle time.
+func (l *Look) writtenByHelm(w *workload.Workload) bool {
+	release := w.Annotations[object.HelmRelease]
+	return release != "" && slices.ContainsFunc(append([]string{l.namespace}, l.RecordNamespaces...), func(namespace string) bool {
+		return slices.ContainsFunc(l.Cache.DataIn(namespace, use.Secret), func(d *stamp.Data) bool {
+			return strings.HasPrefix(d.Name, intent.RecordPrefix+release+".v") && !d.Changed.Before(w.Written.Truncate(time.Second))
+		})
+	})
 }

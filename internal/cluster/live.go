@@ -113,7 +113,7 @@ func (l *Look) Sources(ctx context.Context, name string) ([]*source.Source, erro
 			if err != nil {
 				return nil, client.IgnoreNotFound(err)
 			}
-			return c.watch.Follow(c.kind.Read(u)), nil
+			return c.watch.Follow(l.Cache.Sources.read(c.kind, u)), nil
 		})
 		found = slices.DeleteFunc(found, func(s *source.Source) bool {
 			return s == nil || s.DeletionTimestamp != nil || !slices.Contains(s.Targets, secret)

@@ -30,6 +30,8 @@ const (
 type Sources struct {
 	clients *Clients
 	crds    *Store[*Meta]
+	// Trusted lists the namespaces whose sources count in other namespaces too.
+	Trusted []string
 
 	mu       sync.RWMutex
 	since    time.Time // when the watches for the first list of CRDs had begun
@@ -117,7 +119,7 @@ func (s *Sources) adjust(ctx context.Context, kind *source.Kind) error {
 		ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return objects.List(ctx, o) },
 		WatchFuncWithContext: objects.Watch,
 	}, &unstructured.Unstructured{}, func(u *unstructured.Unstructured) *source.Source {
-		read := kind.Read(u)
+		read := s.read(kind, u)
 		read.Inputs = nil
 		return read
 	}, map[string]Index[*source.Source]{byTarget: func(s *source.Source) (keys []string) {
@@ -133,6 +135,15 @@ func (s *Sources) adjust(ctx context.Context, kind *source.Kind) error {
 	s.watches[kind] = &sourceWatch{store, resource, stop}
 	go store.Run(ctx)
 	return nil
+}
+
+// read drops the targets that a tenant has no say over. Otherwise a source could hold the pods of any namespace.
+func (s *Sources) read(kind *source.Kind, u *unstructured.Unstructured) *source.Source {
+	read := kind.Read(u)
+	if !slices.Contains(s.Trusted, read.Namespace) {
+		read.Targets = slices.DeleteFunc(read.Targets, func(target types.NamespacedName) bool { return target.Namespace != read.Namespace })
+	}
+	return read
 }
 
 // servedVersion prefers the stored version, which needs no conversion webhook. It is empty until the CRD is established.

@@ -3,6 +3,7 @@ package hold
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +46,7 @@ func Decide(f *cluster.Facts, t control.Timing, now time.Time) (v Verdict) {
 		return v
 	}
 	for _, secret := range use.Secrets(f.Uses) {
-		for _, w := range append(sourceWaits(f, t, secret), intentWaits(f, t, secret)...) {
+		for _, w := range slices.Concat(sourceWaits(f, t, secret), unconfirmedWaits(f, t, secret), intentWaits(f, t, secret)) {
 			if w.Stalled != "" || now.Before(w.Until) {
 				v.Waits = append(v.Waits, w)
 			} else if !w.Guess {
@@ -95,14 +96,22 @@ func intentWaits(f *cluster.Facts, t control.Timing, secret string) (waits []Wai
 	}
 	top, written := f.Chain.Top(f.Pod), f.Chain.Written(f.Pod)
 	data := f.Data[use.Ref{Kind: use.Secret, Name: secret}]
+	token, exact := f.Policy.Pins[secret]
+	if exact {
+		waits = pinWaits(f, t, secret, token)
+	}
 	for _, d := range f.Deploys {
 		at, wrote := d.Wrote(top, written)
 		if !wrote {
 			continue
 		}
+		exact = true
 		if awaited := d.Awaits(types.NamespacedName{Namespace: f.Pod.Namespace, Name: secret}, data, f.Sources[secret], at); awaited != "" {
 			waits = append(waits, Wait{Secret: secret, Cause: fmt.Sprintf("%s has yet to apply %s", d.Record, awaited), Until: at.Add(t.HoldTimeout)})
 		}
+	}
+	if !exact {
+		return settleWaits(f, t, secret)
 	}
 	return waits
 }

@@ -61,6 +61,13 @@ func deploy(r intent.Revision, failed ...intent.Revision) change {
 	}
 }
 
+// pin has the pod expect the revision b, and gives the source one.
+func pin(revision string) change {
+	return func(f *cluster.Facts) {
+		f.Policy.Pins, f.Sources["db"][0].Annotations = map[string]string{"db": "b"}, map[string]string{"lockstep.dev/revision": revision}
+	}
+}
+
 func mode(m policy.HoldMode) change { return func(f *cluster.Facts) { f.Policy.Hold = m } }
 func superseded(f *cluster.Facts)   { f.Chain[0].Template = "old" }
 
@@ -85,6 +92,15 @@ func TestDecide(t *testing.T) {
 		"broken, in a rollback":           {givesUp, []change{phase(source.Failed, 100), rollout(101), func(f *cluster.Facts) { f.Chain[0].Reused = true }}},
 		"broken, for an old pod":          {givesUp, []change{phase(source.Failed, 1), superseded}},
 
+		"just written":                        {waits, []change{rollout(1)}},
+		"just written, by Helm":               {free, []change{rollout(1), func(f *cluster.Facts) { f.ByHelm = true }}},
+		"just written, with no source":        {free, []change{rollout(1), func(f *cluster.Facts) { f.Sources = nil }}},
+		"its sources keep changing":           {waits, []change{rollout(3), phase(source.Current, 1)}},
+		"a source changed much later":         {free, []change{rollout(30), phase(source.Current, 1)}},
+		"a pin is not there yet":              {waits, []change{rollout(30), pin("a")}},
+		"a pin is there":                      {free, []change{rollout(1), pin("b")}},
+		"the source is past the pin":          {free, []change{rollout(30), pin("c"), phase(source.Current, 9)}},
+		"a source that cannot tell":           {waits, []change{phase(source.Unconfirmed, 9), func(f *cluster.Facts) { f.Sources["db"][0].Generation = 2 }}},
 		"Helm has yet to write the source":    {waits, []change{upgrade(6, v2), rollout(5)}},
 		"Helm only removes a key":             {waits, []change{upgrade(6, v1Less), rollout(5)}},
 		"Helm has yet to create the source":   {waits, []change{upgrade(6, v1), rollout(5), func(f *cluster.Facts) { f.Sources = nil }}},

@@ -22,6 +22,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/restart"
+	"github.com/lockstep-secrets/lockstep/internal/source/doppler"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 	"github.com/lockstep-secrets/lockstep/internal/version"
 )
@@ -35,6 +36,8 @@ type options struct {
 	recordNamespaces []string
 
 	restart                     restart.Options
+	sourceNamespaces            []string
+	doppler                     doppler.Options
 	serveGenerated, leaderElect bool
 	serveSealed                 bool
 	sealed                      sealed.Options
@@ -70,6 +73,10 @@ func Command() *cobra.Command {
 	flags.DurationVar(&o.restart.Timeout, "restart-timeout", 10*time.Minute, "how long a restart keeps its slot, and waits for a pending Helm release")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "let one replica lead; without this, the limit on restarts is per replica")
 	flags.BoolVar(&o.serveGenerated, "serve-generated-secrets", true, "make the Secrets of GeneratedSecrets")
+	flags.StringSliceVar(&o.sourceNamespaces, "source-namespaces", nil, "namespaces whose sources count for Secrets in other namespaces")
+	flags.BoolVar(&o.restart.Doppler, "serve-doppler", false, "replace Doppler's operator")
+	flags.StringSliceVar(&o.doppler.Hosts, "doppler-hosts", []string{doppler.DefaultHost}, "where Doppler tokens may be sent")
+	flags.StringVar(&o.doppler.Namespace, "doppler-namespace", "doppler-operator-system", "the namespace whose DopplerSecrets may name any other")
 	flags.BoolVar(&o.serveSealed, "serve-sealed-secrets", false, "replace the stock sealed-secrets controller")
 	flags.StringVar(&o.sealed.Namespace, "sealed-secrets-namespace", "kube-system", "where the sealing keys are")
 	flags.DurationVar(&o.sealed.RenewPeriod, "key-renew-period", 720*time.Hour, "how often to add a sealing key; 0 for never")

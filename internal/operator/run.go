@@ -25,6 +25,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/keep"
 	"github.com/lockstep-secrets/lockstep/internal/restart"
 	"github.com/lockstep-secrets/lockstep/internal/source"
+	"github.com/lockstep-secrets/lockstep/internal/source/doppler"
 	"github.com/lockstep-secrets/lockstep/internal/source/generated"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
@@ -45,6 +46,7 @@ func (o *options) run(signalled context.Context, c connection) error {
 		Reader: cluster.NewReader(c.Clients, cluster.NewCache(c.Clients), o.recordNamespaces), Timing: o.timing,
 		Events: event.NewRecorder(c.Typed), Namespace: o.namespace, Selector: selector, Audit: o.mode == "audit",
 	}
+	env.Cache.Sources.Trusted = append(o.sourceNamespaces, o.doppler.Namespace)
 	keeper := &cert.Keeper{Env: env}
 	m, err := o.newManager(c, keeper)
 	if err != nil {
@@ -69,6 +71,11 @@ func (o *options) run(signalled context.Context, c connection) error {
 			return err
 		}
 	}
+	if o.restart.Doppler {
+		if err := doppler.Serve(ctx, m, env, o.doppler); err != nil {
+			return err
+		}
+	}
 	if o.serveSealed {
 		if err := sealed.Serve(ctx, m, env, o.sealed); err != nil {
 			return err
@@ -81,6 +88,9 @@ func (o *options) run(signalled context.Context, c connection) error {
 func (o *options) served() (kinds []*source.Kind) {
 	if o.serveGenerated {
 		kinds = append(kinds, source.Generated)
+	}
+	if o.restart.Doppler {
+		kinds = append(kinds, source.Doppler)
 	}
 	if o.serveSealed {
 		kinds = append(kinds, source.Sealed)

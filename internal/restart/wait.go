@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
@@ -32,6 +33,9 @@ func unsettled(s *State, due []*Judgement, changes []Change, now time.Time) Step
 		for _, src := range s.Sources[name] {
 			if src.Owes() && (m.Policy.Hold == policy.Strict || now.Before(src.Changed.Add(s.HoldTimeout))) {
 				return waitFor(poll, "%s, which is %s", src, src.Phase)
+			}
+			if pin := m.Policy.Pins[name]; pin != "" && src.Annotations[api.Revision] != pin && now.Before(src.Changed.Add(s.HoldTimeout)) {
+				return waitFor(poll, "the deploy that changed %s to move its pin too", src)
 			}
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	dopplerapi "github.com/lockstep-secrets/lockstep/api/doppler/v1alpha1"
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/api/v1alpha1"
 )
@@ -56,19 +56,18 @@ var Generated = &Kind{
 
 // Doppler is the row for DopplerSecret. Only when Lockstep serves it does its condition name a generation.
 var Doppler = &Kind{
-	GroupKind: schema.GroupKind{Group: "secrets.doppler.com", Kind: "DopplerSecret"}, Resource: "dopplersecrets",
+	GroupKind: dopplerapi.GroupVersion.WithKind(dopplerapi.Kind).GroupKind(), Resource: "dopplersecrets",
 	targets: func(f fields) []types.NamespacedName {
 		return f.target("spec.managedSecret.namespace", "spec.managedSecret.name")
 	},
 	progress: func(f fields) (Phase, string) {
-		const ready = "secrets.doppler.com/SecretSyncReady"
-		if c := f.condition(ready); c.number("observedGeneration") == 0 {
+		if c := f.condition(dopplerapi.SyncReady); c.number("observedGeneration") == 0 {
 			return c.unconfirmed()
 		}
-		if f.condition("lockstep.dev/Written").number("observedGeneration") == f.generation() {
+		if f.condition(dopplerapi.Written).number("observedGeneration") == f.generation() {
 			return Current, ""
 		}
-		return f.verdict(ready)
+		return f.verdict(dopplerapi.SyncReady)
 	},
 }
 

@@ -10,6 +10,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -17,12 +19,16 @@ import (
 	"testing"
 
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/test/doppler"
 	"github.com/lockstep-secrets/lockstep/test/sandbox"
 )
 
 var (
 	box  *sandbox.Cluster
 	kube *cluster.Clients
+
+	dopplerAPI  = doppler.New()
+	dopplerHost string
 )
 
 func TestMain(m *testing.M) {
@@ -32,9 +38,16 @@ func TestMain(m *testing.M) {
 		defer box.Stop()
 		kube, err = cluster.Connect(box.Config)
 	}
+	var listener net.Listener
+	if err == nil {
+		listener, err = box.Listen()
+	}
 	if err != nil {
 		panic(err)
 	}
+	dopplerHost = "http://" + listener.Addr().String()
+	usual = append(usual, "doppler.serve=true", "doppler.hosts={"+dopplerHost+"}", "helm.recordNamespaces={flux-system}")
+	go func() { _ = http.Serve(listener, dopplerAPI) }()
 	m.Run()
 }
 

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,6 +119,14 @@ func (c *Cluster) Stop() error {
 // LoadImage makes an image whose entrypoint is the given static binary.
 func (c *Cluster) LoadImage(ctx context.Context, image, binary string) error {
 	return c.node.load(ctx, c, image, binary)
+}
+
+// Listen opens a port that the cluster's pods, and nothing outside it, can reach.
+func (c *Cluster) Listen() (net.Listener, error) {
+	if !c.RealNode() {
+		return net.Listen("tcp", "127.0.0.1:0")
+	}
+	return inside(c.host.holder.Process.Pid, net.Listen, apiIP+":0")
 }
 
 // Kill ends a pod's processes with no warning, and deletes it.

@@ -109,7 +109,7 @@ func (h *host) expose(address string) (string, error) {
 			}
 			go func() {
 				defer outer.Close()
-				if inner, err := dialInside(h.holder.Process.Pid, address); err == nil {
+				if inner, err := inside(h.holder.Process.Pid, net.Dial, address); err == nil {
 					splice(outer, inner)
 				}
 			}()

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"runtime"
 	"syscall"
@@ -14,11 +13,11 @@ func newNamespaces() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
 }
 
-// dialInside connects to an address in the network namespace of a process.
-func dialInside(pid int, address string) (conn net.Conn, err error) {
+// inside opens a socket in the network namespace of a process.
+func inside[S any](pid int, open func(network, address string) (S, error), address string) (socket S, err error) {
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
 	if err != nil {
-		return nil, err
+		return socket, err
 	}
 	defer namespace.Close()
 	done := make(chan struct{})
@@ -26,9 +25,9 @@ func dialInside(pid int, address string) (conn net.Conn, err error) {
 		defer close(done)
 		runtime.LockOSThread() // never unlocked, so the thread ends here and no other goroutine inherits its namespace
 		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = net.Dial("tcp", address)
+			socket, err = open("tcp", address)
 		}
 	}()
 	<-done
-	return conn, err
+	return socket, err
 }

@@ -4,10 +4,11 @@ package sandbox
 
 import (
 	"errors"
-	"net"
 	"syscall"
 )
 
 func newNamespaces() *syscall.SysProcAttr { return nil }
 
-func dialInside(int, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
+func inside[S any](int, func(string, string) (S, error), string) (none S, _ error) {
+	return none, errors.ErrUnsupported
+}

@@ -47,9 +47,20 @@ spec:
             - {{ print "--sealed-secrets-namespace=" .Values.sealedSecrets.namespace | quote }}
             - {{ print "--key-renew-period=" .Values.sealedSecrets.keyRenewPeriod | quote }}
             {{- end }}
+            - {{ print "--doppler-namespace=" .Values.doppler.namespace | quote }}
+            {{- if .Values.doppler.serve }}
+            - --serve-doppler
+            - {{ print "--doppler-hosts=" (join "," .Values.doppler.hosts) | quote }}
+            {{- end }}
+            {{- range .Values.sourceNamespaces }}
+            - {{ print "--source-namespaces=" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8081}

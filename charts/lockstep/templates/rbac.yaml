@@ -86,6 +86,14 @@ rules:
   - {apiGroups: [lockstep.dev], resources: [generatedsecrets/status], verbs: [update]}
   - {apiGroups: [lockstep.dev], resources: [generatedsecrets], verbs: [patch]}
   {{- end }}
+  {{- if .Values.doppler.serve }}
+  # Serving DopplerSecrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [create, update]}
+  - {apiGroups: [secrets.doppler.com], resources: [dopplersecrets/status], verbs: [update]}
+  - {apiGroups: [secrets.doppler.com], resources: [dopplersecrets], verbs: [patch]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [doppler-operator-controller-manager], verbs: [create]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create]}
+  {{- end }}
   {{- if .Values.sealedSecrets.serve }}
   # Serving SealedSecrets.
   - apiGroups: [""]

@@ -26,9 +26,11 @@ type situation struct {
 	takeover bool
 }
 
-func (o *Order) id() string {
-	return o.Kind.Kind + "/" + o.Source.GetNamespace() + "/" + o.Source.GetName()
+func id(kind string, source metav1.Object) string {
+	return kind + "/" + source.GetNamespace() + "/" + source.GetName()
 }
+
+func (o *Order) id() string { return id(o.Kind.Kind, o.Source) }
 
 // isOwner ignores the UID: an owner of the source's own kind and name is the source, or is dead.
 func (o *Order) isOwner(ref metav1.OwnerReference) bool {

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,7 +37,19 @@ type Writer struct {
 
 // Watch queues a source when it changes, and when anything happens to its Secret.
 func (w *Writer) Watch(queue control.Queue[types.NamespacedName]) {
+	wake := func(secret types.NamespacedName, written bool) {
+		for _, s := range w.Cache.Sources.Of(secret) {
+			if ownWrite := written && s.Phase == source.Pending; s.Kind == w.Kind {
+				queue.Add(client.ObjectKey{Namespace: s.Namespace, Name: s.Name}, ownWrite)
+			}
+		}
+	}
 	w.Cache.Sources.OnChange(func(c cluster.Change[*source.Source]) {
+		if c.Old != nil && (c.New == nil || Idle(c.New) || !slices.Equal(c.Old.Targets, c.New.Targets)) {
+			for _, target := range c.Old.Targets {
+				wake(target, false)
+			}
+		}
 		if c.Object.Kind != w.Kind {
 			return
 		}
@@ -47,16 +60,14 @@ func (w *Writer) Watch(queue control.Queue[types.NamespacedName]) {
 		queue.Add(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}, c.Object.Phase != source.Pending && (c.Backlog || c.Old != nil && c.Old.Phase == source.Pending))
 	})
 	w.Cache.Data[use.Secret].OnChange(func(c cluster.Change[*stamp.Data]) {
-		for _, s := range w.Cache.Sources.Of(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}) {
-			if ownWrite := c.New != nil && s.Phase == source.Pending; s.Kind == w.Kind && !c.Backlog {
-				queue.Add(client.ObjectKey{Namespace: s.Namespace, Name: s.Name}, ownWrite)
-			}
+		if !c.Backlog {
+			wake(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}, c.New != nil)
 		}
 	})
 }
 
 // Idle reports whether a source is on its way out, and must leave its Secret alone.
-func Idle(o client.Object) bool {
+func Idle(o metav1.Object) bool {
 	return o.GetDeletionTimestamp() != nil || o.GetAnnotations()[api.Retired] == strconv.FormatInt(o.GetGeneration(), 10)
 }
 
@@ -67,6 +78,12 @@ func (w *Writer) read(ctx context.Context, o *Order) (*corev1.Secret, error) {
 	live := &corev1.Secret{}
 	if err := w.Get(ctx, o.Target, live); err != nil {
 		return nil, client.IgnoreNotFound(err)
+	}
+	// Some kinds leave no owner reference. Two of them on one Secret would overwrite each other for ever.
+	for _, other := range w.Cache.Sources.Of(o.Target) {
+		if other.UID != o.Source.GetUID() && !Idle(other) && readBaseline(live).Source == id(other.Kind.Kind, other) && id(other.Kind.Kind, other) != o.id() {
+			return nil, Fail(NotManaged, "Resource %q already exists and is not managed by %s: %s in %s writes it. Remove one of them", live.Name, o.Kind.Kind, other, other.Namespace)
+		}
 	}
 	return live, nil
 }

@@ -1,0 +1,137 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
+)
+
+func versioned(version string, annotations text) string {
+	return manifest(workload.Deployment, "app", annotations, podSpec("db", "hostname: "+version))
+}
+
+func TestSettle(t *testing.T) {
+	s := alone(t) // a guess about time needs a machine that is not busy
+	s.apply(s.seal("db", text{"V": "v0"}), versioned("v0", nil))
+	old := s.awaitValue("app", 1, "V", "v0")
+	s.apply(versioned("v1", nil), s.seal("db", text{"V": "v1"}))
+	s.awaitReplaced("app", old)
+	old = s.awaitValue("app", 1, "V", "v1")
+	s.kubectl("apply", "-k", s.files(text{"kustomization.yaml": "{resources: [a.yaml], sortOptions: {order: fifo}}", "a.yaml": versioned("v2", nil) + "\n---\n" + s.seal("db", text{"V": "v2"})}))
+	s.awaitReplaced("app", old)
+	s.awaitValue("app", 1, "V", "v2")
+
+	// The source comes only once the pod exists, so nothing but the settle time can save it.
+	for _, c := range []struct{ mode, version, want string }{{"auto", "v3", "v3"}, {"never", "v4", "v3"}} {
+		late := s.sealedSecret("db", nil, text{"V": c.version})
+		late.ResourceVersion, old = get(s, "db", late.DeepCopy()).ResourceVersion, s.pods("app=app")
+		s.apply(versioned(c.version, text{api.Hold: c.mode}))
+		s.until("the new pod is held, or runs", func() bool {
+			return slices.ContainsFunc(s.pods("app=app"), func(p corev1.Pod) bool { r := workload.OfPod(&p); return p.UID != old[0].UID && (r.Held || r.Ready) })
+		})
+		s.ok(kube.Update(t.Context(), late))
+		s.awaitReplaced("app", old)
+		s.awaitValue("app", 1, "V", c.want)
+	}
+}
+
+func TestPin(t *testing.T) {
+	s := shared(t)
+	pinned := func(version string) (deployment, source string) {
+		deployment, source, _ = strings.Cut(s.pipe(versioned("a", nil)+"\n---\n"+s.seal("db", text{"V": version}), "lockstep", "pin"), "\n---\n")
+		return deployment, source
+	}
+	deployment, source := pinned("v1")
+	s.apply(deployment, source)
+	s.awaitValue("app", 1, "V", "v1")
+
+	deployment, source = pinned("v2")
+	s.apply(deployment)
+	s.awaitEvent("Held", "app-", "expects SealedSecret/db at revision")
+	s.until("the new pod has been held for 20 seconds", func() bool {
+		return slices.ContainsFunc(s.pods("app=app"), func(p corev1.Pod) bool {
+			return workload.OfPod(&p).Held && time.Since(p.CreationTimestamp.Time) > 20*time.Second
+		})
+	})
+	s.apply(source)
+	old := s.awaitValue("app", 1, "V", "v2")
+
+	_, source = pinned("v3")
+	s.apply(source)
+	s.awaitSynced("db", corev1.ConditionTrue)
+	s.deletePod(&old[0])
+	s.neverHeld(s.awaitValue("app", 1, "V", "v3"))
+}
+
+func TestPinInEachTool(t *testing.T) {
+	s := shared(t)
+	stream := versioned("a", nil) + "\n---\n" + generated("db", nil, "{keys: {V: {uuid: {}}}}")
+	_, token, _ := strings.Cut(s.pipe(stream, "lockstep", "pin"), `"db=`)
+	tools, err := box.Tools(t.Context(), text{"lockstep": "lockstep", "lockstep-pin": "lockstep", "kubectl": "kubectl", "helm3": "helm3", "helm4": "helm4", "kustomize": "kustomize"})
+	s.ok(err)
+	var plugin struct {
+		Spec struct{ Generate struct{ Args []string } }
+	}
+	s.ok(yaml.Unmarshal([]byte(s.readFile(box.Programs.Root, "plugins", "argocd", "plugin.yaml")), &plugin))
+	plain := s.files(text{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": stream})
+	function := s.files(text{"kustomization.yaml": "{resources: [a.yaml], transformers: [pin.yaml]}", "a.yaml": stream,
+		"pin.yaml": `{apiVersion: lockstep.dev/v1alpha1, kind: Pin, metadata: {name: pin, annotations: {config.kubernetes.io/function: "exec: {path: lockstep-pin}"}}}`})
+	for _, c := range []struct{ dir, script string }{
+		{"", "helm3 template . --post-renderer lockstep --post-renderer-args pin"},
+		{"", `helm4 plugin install "$ROOT/plugins/helm-pin" && helm4 template . --post-renderer lockstep-pin`},
+		{function, "kustomize build --enable-alpha-plugins --enable-exec"},
+		{"", plugin.Spec.Generate.Args[0]},
+		{plain, plugin.Spec.Generate.Args[0]},
+	} {
+		cmd := exec.CommandContext(t.Context(), "sh", "-ec", c.script)
+		cmd.Dir = cmp.Or(c.dir, s.chart(stream))
+		cmd.Env = []string{"PATH=" + tools + ":" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "ROOT=" + box.Programs.Root, "ARGOCD_APP_NAME=a", "ARGOCD_APP_NAMESPACE=a"}
+		out, err := cmd.CombinedOutput()
+		s.says(fmt.Sprint(string(out), err), "db="+token[:12], api.Revision, "<nil>")
+	}
+}
+
+// Flux's helm-controller is not run. Helm writes the record, and the test moves it to where Flux would keep it.
+func TestRecordsInAnotherNamespace(t *testing.T) {
+	r := shared(t).release("helm4", small)
+	r.apply("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}")
+	r.deploy(r.version("v1"), "v1")
+	v := r.version("v2")
+	allow := r.blockSealed()
+	if r.Deploy(t.Context(), v) == nil {
+		t.Fatal("the upgrade was to fail half way")
+	}
+	r.awaitHeld("build=v2", 2)
+	move := func(from *space, to string) {
+		record := get(from, "sh.helm.release.v1.app.v2", &corev1.Secret{})
+		moved := &corev1.Secret{Type: record.Type, Data: record.Data}
+		moved.Namespace, moved.Name, moved.Labels = to, record.Name, record.Labels
+		moved.Labels["status"] = "pending-upgrade"
+		r.ok(kube.Create(t.Context(), moved))
+		r.ok(kube.Delete(t.Context(), record))
+	}
+	flux := &space{t, "flux-system"}
+	move(r.space, flux.ns)
+	r.kubectl("set", "env", "deployment/app", "WRITTEN=again")
+	r.until("a pod made since is held for that record", func() bool {
+		return slices.ContainsFunc(r.pods("build=v2"), func(p corev1.Pod) bool {
+			return len(p.Spec.Containers[0].Env) > 0 && strings.Contains(p.Annotations[api.HeldFor], "Helm release app (revision 2)")
+		})
+	})
+	move(flux, newSpace(t).ns)
+	r.awaitPods("build=v2", 2, "released, since the record is now a tenant's", func(p *workload.Pod) bool { return !p.Held })
+	allow()
+}
