@@ -1,5 +1,7 @@
 # The sandbox fetches the programs that it needs by itself. Go is the only prerequisite.
 export CGO_ENABLED := 0
+# Everything is built as it is released, so that tests and packages share one build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 TOOLS := $(or $(LOCKSTEP_CACHE),$(HOME)/.cache/lockstep)
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
@@ -8,7 +10,7 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 GEN_VERSION := 0.23.0
 GEN := $(TOOLS)/controller-gen-$(GEN_VERSION)/controller-gen
 
-.PHONY: build demo sandbox test unit e2e lint generate
+.PHONY: build demo sandbox test unit e2e lint generate dist push bench soak
 
 build:
 	go build -o bin/ ./cmd/...
@@ -35,7 +37,15 @@ lint: $(LINT)
 generate: $(GEN)
 	$(GEN) object crd paths=./api/... output:crd:dir=api/crd
 	mv api/crd/lockstep.dev_generatedsecrets.yaml charts/lockstep/crds/
+	go run ./tools/reference
 	go mod tidy
+
+# PLATFORMS=linux/amd64 builds fewer. IMAGE goes into install.yaml, and URL into the krew manifest.
+dist:
+	go run ./tools/dist -platforms '$(PLATFORMS)' -image '$(IMAGE)' -url '$(URL)'
+
+push:
+	go run ./tools/dist -push -image '$(IMAGE)'
 
 $(GEN):
 	GOBIN=$(@D) go install sigs.k8s.io/controller-tools/cmd/controller-gen@v$(GEN_VERSION)

@@ -35,6 +35,9 @@ const (
 // Protect is a label. When it is "true", a Secret cannot be deleted.
 const Protect = Prefix + "protect"
 
+// PauseSwitch is a ConfigMap in the operator's namespace. While it exists, Lockstep holds, restarts and keeps nothing.
+const PauseSwitch = "lockstep-pause"
+
 // What Lockstep writes.
 const (
 	// Gate is the scheduling gate of a held pod.

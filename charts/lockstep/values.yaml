@@ -59,6 +59,21 @@ doppler:
 # Further namespaces whose sources count for Secrets in other namespaces. List only those that tenants cannot write to.
 sourceNamespaces: []
 
+monitoring:
+  # Add a ServiceMonitor, for the Prometheus Operator.
+  serviceMonitor: false
+  # Add a PrometheusRule with the alerts.
+  alerts: false
+  # Add a ConfigMap with a Grafana dashboard.
+  dashboard: false
+  # Labels by which your Prometheus selects those objects.
+  labels: {}
+networkPolicy:
+  # Let in only calls to the webhooks, and scrapes.
+  enabled: false
+  # The peers that may scrape; all if empty.
+  metricsFrom: []
+
 # Environment variables for the operator, such as HTTPS_PROXY and NO_PROXY.
 env: []
 # Further flags for the operator.

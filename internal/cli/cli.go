@@ -61,6 +61,9 @@ func Main() int {
 	}
 }
 
+// Command is the command line, for its reference.
+func Command() *cobra.Command { return (&app{kube: genericclioptions.NewConfigFlags(true)}).root() }
+
 // invokedAs adapts to the name that the program was started under, and returns the arguments.
 func (a *app) invokedAs(root *cobra.Command, program string, args []string) []string {
 	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
@@ -85,7 +88,8 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return withHint(err, "run `%s --help`", cmd.CommandPath()) })
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.releaseCommand(), a.sealCommand(), a.keysCommand(), a.migrateCommand(), a.checkCommand(), a.renderCommand(), a.pinCommand())
+	root.AddCommand(a.statusCommand(), a.whyCommand(), a.waitCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(),
+		a.sealCommand(), a.keysCommand(), a.migrateCommand(), a.checkCommand(), a.renderCommand(), a.pinCommand())
 	return root
 }
 

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +10,8 @@ import (
 )
 
 // ListSources reads the sources of every installed kind, with no cache. A kind that cannot be read gives an error of its own.
-func (c *Clients) ListSources(ctx context.Context, namespace string) (all []*source.Source, unread []error) {
+func (c *Clients) ListSources(ctx context.Context, namespace string) (all []*source.Source, unread map[string]error) {
+	unread = map[string]error{}
 	for _, kind := range source.Kinds {
 		mapping, err := c.RESTMapper().RESTMapping(kind.GroupKind)
 		if meta.IsNoMatchError(err) {
@@ -25,7 +25,7 @@ func (c *Clients) ListSources(ctx context.Context, namespace string) (all []*sou
 			err = failed
 		}
 		if err != nil {
-			unread = append(unread, fmt.Errorf("%s: %w", kind.Resource, err))
+			unread[kind.Resource] = err
 		}
 	}
 	return all, unread

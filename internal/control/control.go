@@ -9,9 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/event"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
+	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
 // Timing is how long Lockstep waits.
@@ -62,7 +64,12 @@ type Identity struct {
 func (e *Env) Key() *stamp.Key { return &e.Identity.Load().Key }
 
 // Enforcing reports whether Lockstep acts, as opposed to only reporting.
-func (e *Env) Enforcing() bool { return !e.Audit }
+func (e *Env) Enforcing() bool { return !e.Audit && !e.Paused() }
+
+// Paused reports whether someone has run `lockstep pause`.
+func (e *Env) Paused() bool {
+	return e.Cache.Data[use.ConfigMap].Get(e.Namespace, api.PauseSwitch) != nil
+}
 
 // Selected reports whether Lockstep works in a namespace.
 func (e *Env) Selected(namespace string) bool {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/metrics"
 	"github.com/lockstep-secrets/lockstep/internal/object"
 )
 
@@ -66,7 +67,9 @@ func (r *Recorder) Run(ctx context.Context) {
 			return
 		case e := <-r.queue:
 			_, err := r.client.CoreV1().Events(e.On.Namespace).Create(ctx, e.render(), metav1.CreateOptions{})
-			if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			if err == nil {
+				metrics.Count(e.Reason)
+			} else if !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 				r.sent.Remove(object.Digest(e))
 				log.FromContext(ctx).Error(err, "cannot record an event", "reason", e.Reason, "namespace", e.On.Namespace, "name", e.On.Name)
 			}

@@ -51,6 +51,7 @@ func (r Releaser) watch(queue control.Queue[group]) {
 			queue.Add(groupOf(pod), false)
 		}
 	}
+	r.OnReset(func() { wake(metav1.NamespaceAll) })
 	r.Cache.Pods.OnChange(func(c cluster.Change[*workload.Pod]) {
 		if c.New != nil && c.New.Held {
 			queue.Add(groupOf(c.New), false)

@@ -17,6 +17,7 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/cert"
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
@@ -28,6 +29,8 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/source/doppler"
 	"github.com/lockstep-secrets/lockstep/internal/source/generated"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
+	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
 // drain is how long a replica that is told to stop goes on answering, while the API server learns that it is going.
@@ -60,6 +63,12 @@ func (o *options) run(signalled context.Context, c connection) error {
 	if !cache.WaitForCacheSync(ctx.Done(), env.Cache.Synced) {
 		return ctx.Err()
 	}
+	env.Cache.Data[use.ConfigMap].OnChange(func(c cluster.Change[*stamp.Data]) {
+		if c.Object.Namespace == env.Namespace && c.Object.Name == api.PauseSwitch {
+			env.Reset()
+		}
+	})
+	reportGauges(env)
 	canRelease := watchRights(ctx, c.Clients)
 	m.GetWebhookServer().Register("/hold", &webhook.Admission{Handler: &hold.Webhook{Env: env, CanRelease: canRelease}})
 	keep.Register(m.GetWebhookServer(), env, o.served())

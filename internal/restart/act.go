@@ -16,6 +16,8 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/event"
+	"github.com/lockstep-secrets/lockstep/internal/metrics"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
@@ -158,6 +160,10 @@ func (c *controller) publish(ctx context.Context, j *Judgement) error {
 		patch.Metadata = metav1.ObjectMeta{ResourceVersion: j.ResourceVersion, Annotations: map[string]string{api.Stamp: j.Stamp}}
 		if err := send(); err != nil {
 			return err
+		}
+		if j.Annotations[api.Stamp] == "" && j.Annotations[api.HeldFor] == "" && !c.System(j.Namespace) &&
+			slices.ContainsFunc(j.Pod.Uses, stamp.Counts) && j.CreationTimestamp.After(c.Identity.Load().Installed) {
+			metrics.Unstamped.WithLabelValues().Inc()
 		}
 	}
 	if !j.verdictChanged() {

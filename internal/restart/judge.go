@@ -59,7 +59,7 @@ func judge(s *State, m Member, now time.Time) *Judgement {
 	counted := use.Where(m.Uses, stamp.Counts)
 	for _, ref := range use.Refs(counted) {
 		uses := use.Where(counted, func(u use.Use) bool { return u.Ref == ref })
-		r := stamp.Reading{Namespace: m.Namespace, Uses: uses, Data: s.Data[ref], Started: started(m.Pod, uses), Installed: s.Installed}
+		r := stamp.Reading{Namespace: m.Namespace, Uses: uses, Data: s.Data[ref], Started: m.Started(uses), Installed: s.Installed}
 		then, stamped := stored.Data[ref.String()]
 		var keys []string
 		if !r.Started.IsZero() && (stamped || !isNewName(m, ref, r.Data)) {
@@ -86,22 +86,6 @@ func judge(s *State, m Member, now time.Time) *Judgement {
 // isNewName reports whether an object has only just come to match a list of names. Reloader restarts nothing for that.
 func isNewName(m Member, ref use.Ref, d *stamp.Data) bool {
 	return d != nil && m.Policy.Names(ref) && d.Changed.Sub(d.CreationTimestamp.Time) < time.Second
-}
-
-// started is when the first of some uses was read. It is zero if none has been.
-func started(pod *workload.Pod, uses []use.Use) (first time.Time) {
-	for _, u := range uses {
-		for _, start := range pod.Starts {
-			at := start.Env
-			if u.How == use.Volume || u.How == use.SubPath {
-				at = start.Volumes
-			}
-			if (u.Container == start.Container || u.Container == "") && (first.IsZero() || at.Before(first)) {
-				first = at
-			}
-		}
-	}
-	return first
 }
 
 // change decides whether changed keys make a pod stale.

@@ -102,3 +102,19 @@ func (p *Pod) Active() bool { return !p.Finished && p.DeletionTimestamp == nil }
 func (p *Pod) Reference() corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: BarePod, Namespace: p.Namespace, Name: p.Name, UID: p.UID}
 }
+
+// Started is when the first of some uses was read. It is zero if none has been.
+func (p *Pod) Started(uses []use.Use) (first time.Time) {
+	for _, u := range uses {
+		for _, start := range p.Starts {
+			at := start.Env
+			if u.How == use.Volume || u.How == use.SubPath {
+				at = start.Volumes
+			}
+			if (u.Container == start.Container || u.Container == "") && (first.IsZero() || at.Before(first)) {
+				first = at
+			}
+		}
+	}
+	return first
+}

@@ -164,7 +164,7 @@ func TestDopplerFaultsKeepTheSecret(t *testing.T) {
 		"revoked": {body(401, `{"messages": ["Invalid Service token"]}`), "401 Unauthorized: Invalid Service token"},
 		"broken":  {body(503, `{"messages": ["hunter2"]}`), "503"},
 		"html":    {body(200, "<html>hunter2"), "not a JSON object"},
-		"null":    {body(200, "null"), "not a JSON object"},
+		"nothing": {body(200, "null"), "not a JSON object"},
 		"huge":    {body(200, strings.Repeat(" ", 5<<20)), "larger than 4 MiB"},
 		"slow":    {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "did not answer"},
 		"cut": {func(w http.ResponseWriter, r *http.Request) {

@@ -152,3 +152,12 @@ func (n *realNode) kill(ctx context.Context, c *Cluster, pod *corev1.Pod) error 
 	}
 	return nil
 }
+
+// ImportImage loads an image archive into the real node.
+func (c *Cluster) ImportImage(ctx context.Context, archive string) error {
+	n, ok := c.node.(*realNode)
+	if !ok {
+		return errors.New("the simulated node runs no images")
+	}
+	return n.ctr(ctx, c, "images", "import", archive)
+}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
+	"github.com/lockstep-secrets/lockstep/internal/metrics"
 	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
@@ -62,6 +64,11 @@ func Serve(ctx context.Context, m manager.Manager, env *control.Env, o Options) 
 		return ctx.Err()
 	}
 	registerControllerMetrics()
+	metrics.Report(func(set func(*prometheus.Desc, float64, ...string)) {
+		if ring := RingOf(c.keys.List()); len(ring) > 0 {
+			set(metrics.NewestKey, time.Since(ring[0].Certificate.NotBefore).Seconds())
+		}
+	})
 	return errors.Join(
 		control.Loop[types.NamespacedName]{Name: "sealedsecret", Workers: 2 + 2*runtime.GOMAXPROCS(0), Watch: c.watch, Reconcile: c.reconcile}.AddTo(m),
 		control.Loop[string]{Name: "sealing-key", Watch: c.watchRenewal, Reconcile: c.renew}.AddTo(m),
