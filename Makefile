@@ -3,6 +3,7 @@ export CGO_ENABLED := 0
 # Everything is built as it is released, so that tests and packages share one build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
+comma := ,
 TOOLS := $(or $(LOCKSTEP_CACHE),$(HOME)/.cache/lockstep)
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
 LINT_VERSION := 2.12.2
@@ -22,6 +23,7 @@ sandbox:
 	go run ./test/demo -stay
 
 test: unit e2e
+	$(MAKE) soak SEEDS=1 OPERATIONS=60
 
 unit:
 	go test ./...
@@ -29,6 +31,14 @@ unit:
 # RUN=TestName selects tests.
 e2e:
 	go test -tags e2e -count=1 -v -parallel 4 -timeout 40m -run '$(RUN)' ./test/e2e
+
+# SEEDS and OPERATIONS (for each seed) set the size.
+soak:
+	go test -tags e2e -count=1 -v -timeout 60m ./test/soak -args -seeds '$(or $(SEEDS),1$(comma)2$(comma)3)' -operations $(or $(OPERATIONS),340)
+
+# ONLY=unseal,memory,latency,scale selects parts.
+bench:
+	go run ./test/bench -only '$(ONLY)'
 
 lint: $(LINT)
 	go vet -tags e2e ./...

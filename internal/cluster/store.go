@@ -6,8 +6,11 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -36,14 +39,46 @@ func NewStore[O runtime.Object, T metav1.Object](watch cache.ListerWatcher, exam
 	for name, index := range indexes {
 		indexers[name] = func(obj any) ([]string, error) { return index(obj.(T)), nil }
 	}
-	s := &Store[T]{cache.NewSharedIndexInformer(watch, example, 0, indexers)}
+	s := &Store[T]{cache.NewSharedIndexInformer(paged(watch, reduce), example, 0, indexers)}
 	_ = s.informer.SetTransform(func(obj any) (any, error) { // it fails only once the informer runs
 		if full, ok := obj.(O); ok {
 			return s.Follow(reduce(full)), nil
 		}
+		if item, ok := obj.(listed); ok {
+			return s.Follow(item.Object.(T)), nil
+		}
 		return obj, nil
 	})
 	return s
+}
+
+// listed lets a reduced object travel in a list.
+type listed struct{ metav1.Object }
+
+func (listed) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (l listed) DeepCopyObject() runtime.Object { return l }
+
+// paged reduces a list one page at a time. Where the API server cannot stream it, the whole of it, with
+// every value, would otherwise be in memory at once.
+func paged[O runtime.Object, T metav1.Object](watch cache.ListerWatcher, reduce func(O) T) cache.ListerWatcher {
+	inner := cache.ToListerWatcherWithContext(watch)
+	return &cache.ListWatch{WatchFuncWithContext: inner.WatchWithContext, ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		all := &metainternalversion.List{}
+		for options := (metav1.ListOptions{Limit: 250}); ; {
+			page, err := inner.ListWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			list := page.(metav1.ListInterface)
+			all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue()
+			if err := meta.EachListItem(page, func(item runtime.Object) error {
+				all.Items = append(all.Items, listed{reduce(item.(O))})
+				return nil
+			}); err != nil || options.Continue == "" {
+				return all, err
+			}
+		}
+	}}
 }
 
 // Follow lets a newly read object learn from the stored one when it last changed.

@@ -71,6 +71,7 @@ func Command() *cobra.Command {
 	flags.BoolVar(&o.restart.BarePods, "restart-bare-pods", false, "replace bare Pods that opt in")
 	flags.IntVar(&o.restart.MaxConcurrent, "max-concurrent-restarts", 5, "how many workloads may be restarting at once")
 	flags.DurationVar(&o.restart.Timeout, "restart-timeout", 10*time.Minute, "how long a restart keeps its slot, and waits for a pending Helm release")
+	flags.DurationVar(&o.restart.Backoff, "restart-backoff", 15*time.Second, "the first wait of a workload that keeps going stale")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "let one replica lead; without this, the limit on restarts is per replica")
 	flags.BoolVar(&o.serveGenerated, "serve-generated-secrets", true, "make the Secrets of GeneratedSecrets")
 	flags.StringSliceVar(&o.sourceNamespaces, "source-namespaces", nil, "namespaces whose sources count for Secrets in other namespaces")

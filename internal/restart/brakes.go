@@ -15,8 +15,8 @@ const (
 	// memory is how long a restart is remembered, unless it failed.
 	memory = 30 * time.Minute
 	// A workload is restarted this often in a row at once, and then at growing intervals.
-	freeRestarts         = 3
-	firstDelay, maxDelay = 15 * time.Second, 10 * time.Minute
+	freeRestarts = 3
+	maxDelay     = 10 * time.Minute
 	// A pod with no readiness probe is ready for a moment before it crashes.
 	provenAfter, provenAfterCrash = 3 * time.Second, 20 * time.Second
 )
@@ -191,7 +191,7 @@ func brakes(s *State, last, next Entry, now time.Time) Step {
 		return Step{Reason: braked, Stuck: true, Again: poll, Note: "It is not restarted, because other workloads did not become ready on this value. Correct the value"}
 	}
 	if over := next.Streak - freeRestarts; over > 0 && next.Streak != last.Streak {
-		delay := min(firstDelay<<min(over-1, 10), maxDelay)
+		delay := min(s.Backoff<<min(over-1, 10), maxDelay)
 		if left := last.Began.Add(delay).Sub(now); left > 0 {
 			return Step{Reason: braked, Again: left, Note: fmt.Sprintf("It keeps going stale, so its restarts are now %s apart", delay)}
 		}

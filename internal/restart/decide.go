@@ -21,6 +21,8 @@ type Options struct {
 	BarePods      bool
 	MaxConcurrent int
 	Timeout       time.Duration
+	// Backoff is the first wait of a workload that keeps going stale.
+	Backoff time.Duration
 }
 
 // State is all that a decision about one workload rests on.

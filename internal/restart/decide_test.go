@@ -52,7 +52,7 @@ func (c scene) state() *State {
 	top := &workload.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "app", UID: "top", ResourceVersion: "1", Generation: 1, Annotations: c.annotations},
 		Kind: c.kind, Replicas: int32(c.pods), Observed: true, Template: "t", Written: ago(500)}
 	s := &State{
-		Options: Options{Peers: policy.Peers{Reloader: true}, BarePods: true, MaxConcurrent: 2, Timeout: 10 * time.Minute},
+		Options: Options{Peers: policy.Peers{Reloader: true}, BarePods: true, MaxConcurrent: 2, Backoff: 15 * time.Second, Timeout: 10 * time.Minute},
 		Timing:  control.Timing{HoldTimeout: time.Minute, Settle: 2 * time.Second},
 		Key:     key, Installed: ago(1000), Enforcing: true, Top: top, Data: map[use.Ref]*stamp.Data{db: c.data},
 	}

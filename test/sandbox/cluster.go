@@ -41,7 +41,13 @@ type Cluster struct {
 	host *host
 	node node
 
+	// OnStart, if set, is told by the simulated node what each pod starts with.
+	OnStart func(pod *corev1.Pod, env []string)
+
 	operatorLoaded bool
+	daemons        map[string]*exec.Cmd
+	// podServer is where the simulated node's processes find the API server, if that is not Config.Host.
+	podServer string
 }
 
 // node runs the cluster's pods.
@@ -60,7 +66,7 @@ func Start(ctx context.Context, progress io.Writer) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Programs: programs}
+	c := &Cluster{Programs: programs, daemons: map[string]*exec.Cmd{}}
 	if err := c.chooseNode(ctx); err != nil {
 		return nil, err
 	}

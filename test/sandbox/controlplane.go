@@ -82,7 +82,8 @@ func (c *Cluster) daemon(ctx context.Context, program string, args ...string) er
 	if err != nil {
 		return err
 	}
-	_, err = c.host.daemon(program, c.host.command(context.WithoutCancel(ctx), path, args...))
+	c.daemons[program] = c.host.command(context.WithoutCancel(ctx), path, args...)
+	_, err = c.host.daemon(program, c.daemons[program])
 	return err
 }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,8 +31,11 @@ type bundle struct {
 	files  map[string]string // program -> file name
 }
 
+// kubernetesVersion is one of conda-forge's, or "source" for the one that tools/kubernetes pins.
+var kubernetesVersion = cmp.Or(os.Getenv("LOCKSTEP_KUBERNETES"), "1.34.3")
+
 var bundles = []bundle{
-	{"kubernetes-1.34.3", []string{"etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3"}, "kubernetes",
+	{"kubernetes-" + kubernetesVersion, []string{"etcd=3.4.16", "kubernetes-server=" + kubernetesVersion, "kubernetes-node=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion}, "kubernetes",
 		map[string]string{"etcd": "etcd", "kube-apiserver": "kube-apiserver", "kube-controller-manager": "kube-controller-manager",
 			"kube-scheduler": "kube-scheduler", "kubelet": "kubelet", "kubectl": "kubectl"}},
 	{"helm-3.19.0", []string{"kubernetes-helm=3.19.0"}, "helm.sh/helm/v3/cmd/helm@v3.19.0", map[string]string{"helm3": "helm"}},
@@ -103,7 +107,7 @@ func (p *Programs) build(ctx context.Context, command string) (string, error) {
 }
 
 func (p *Programs) fetch(ctx context.Context, b bundle) (string, error) {
-	if conda := findConda(); conda != "" && b.conda != nil {
+	if conda := findConda(); conda != "" && b.conda != nil && b.name != "kubernetes-source" {
 		return p.once(b.name, func(dir string) error {
 			_, err := output(exec.CommandContext(ctx, conda, append([]string{"create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge"}, b.conda...)...))
 			return err
@@ -122,7 +126,7 @@ func (p *Programs) fetch(ctx context.Context, b bundle) (string, error) {
 func (p *Programs) buildKubernetes(ctx context.Context) (string, error) {
 	const minor, version = "37", "v1.37.2"
 	return p.once("kubernetes-"+version[1:], func(dir string) error {
-		p.say("there is no conda here, so Kubernetes is built from source: about ten minutes on two cores, once")
+		p.say("Kubernetes is built from source: about ten minutes on two cores, once")
 		module, bin := filepath.Join(p.Root, "tools", "kubernetes"), filepath.Join(dir, "bin")
 		const stamp = " -X k8s.io/component-base/version."
 		ldflags := "-ldflags=-s" + stamp + "gitVersion=" + version + stamp + "gitMajor=1" + stamp + "gitMinor=" + minor

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -150,7 +151,7 @@ func (n *simulatedNode) serveLogs(c *Cluster) error {
 }
 
 func serve(listener net.Listener, handler http.Handler) {
-	_ = (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener) // until the listener closes
+	_ = (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}).Serve(listener) // until the listener closes
 }
 
 type closeFunc func()

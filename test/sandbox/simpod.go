@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -39,7 +41,10 @@ func newSimulatedPod(ctx context.Context, c *Cluster, n *simulatedNode, pod *cor
 		<-wanted.Done()
 		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 		options.GracePeriodSeconds = new(int64(0))
-		_ = c.Client.CoreV1().Pods(pod.Namespace).Delete(exists, pod.Name, *options)
+		_ = wait.PollUntilContextCancel(exists, time.Second, true, func(ctx context.Context) (bool, error) {
+			err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+			return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err), nil
+		})
 	}()
 	return p
 }
@@ -51,6 +56,9 @@ func (p *simulatedPod) run(exists, wanted context.Context) error {
 	}
 	if binary, ok := p.node.images.Load(p.pod.Spec.Containers[0].Image); ok {
 		return p.runProcess(exists, wanted, binary.(string), env)
+	}
+	if p.cluster.OnStart != nil {
+		p.cluster.OnStart(p.pod, env)
 	}
 	p.setLog(func() []byte { return []byte(strings.Join(env, "\n") + "\n") })
 	if p.pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
@@ -68,7 +76,7 @@ func (p *simulatedPod) runProcess(exists, wanted context.Context, binary string,
 	if err != nil {
 		return err
 	}
-	if err := writeKubeconfig(c.path(name), c.Config.Host, c.Config.CAData, token.Status.Token); err != nil {
+	if err := writeKubeconfig(c.path(name), cmp.Or(c.podServer, c.Config.Host), c.Config.CAData, token.Status.Token); err != nil {
 		return err
 	}
 	args, addresses := append([]string(nil), container.Args...), map[string]string{}

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+)
+
+// peer runs another project's controller, if its program is on PATH. They need the real node.
+func (b *bench) peer(program string, args ...string) (stop func(), ok bool) {
+	binary, err := exec.LookPath(program)
+	if err != nil || !b.RealNode() {
+		fmt.Printf("(%s is not measured: it needs the real node, and its program on PATH)\n", program)
+		return nil, false
+	}
+	check(b.LoadImage(b.ctx, "sandbox.invalid/"+program+":1", binary))
+	b.apply(fmt.Sprintf(`apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: peers}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: default, namespace: kube-system}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: %s, namespace: kube-system}
+spec: {terminationGracePeriodSeconds: 1, containers: [{name: peer, image: "sandbox.invalid/%[1]s:1", args: %s}]}`, program, must(json.Marshal(args))))
+	return func() { b.kubectl("-n", "kube-system", "delete", "pod", program) }, true
+}
