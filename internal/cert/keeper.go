@@ -1,15 +1,16 @@
 package cert
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -51,6 +52,7 @@ func (k *Keeper) AddTo(ctx context.Context, m manager.Manager) error {
 	go configs.Run(ctx)
 	return control.Loop[string]{Name: "certificate", Everywhere: true, Reconcile: k.reconcile, Watch: func(queue control.Queue[string]) {
 		queue.Add(Name, false)
+		k.OnReset(func() { queue.Add(Name, false) })
 		configs.OnChange(func(cluster.Change[*cluster.Meta]) { queue.Add(Name, false) })
 		k.Cache.Data[use.Secret].OnChange(func(c cluster.Change[*stamp.Data]) {
 			if c.Object.Namespace == k.Namespace && c.Object.Name == secretName {
@@ -105,12 +107,14 @@ func (k *Keeper) publish(ctx context.Context, bundle []byte) error {
 	if err := k.Get(ctx, client.ObjectKey{Name: Name}, &config); err != nil {
 		return err
 	}
-	changed := false
-	for i := range config.Webhooks {
-		target := &config.Webhooks[i].ClientConfig
-		changed, target.CABundle = changed || !bytes.Equal(target.CABundle, bundle), bundle
+	before := config.DeepCopy()
+	for i, hook := range config.Webhooks {
+		config.Webhooks[i].ClientConfig.CABundle = bundle
+		if name, _, _ := strings.Cut(hook.Name, "."); hook.ClientConfig.Service != nil {
+			hook.ClientConfig.Service.Path = new(k.WebhookPath(name))
+		}
 	}
-	if !changed {
+	if equality.Semantic.DeepEqual(before, &config) {
 		return nil
 	}
 	return k.Update(ctx, &config)

@@ -36,8 +36,8 @@ type keeper struct {
 // Register adds the two webhooks. served are the kinds of source whose Secrets this operator writes.
 func Register(server webhook.Server, env *control.Env, served []*source.Kind) {
 	k := &keeper{env, served}
-	server.Register("/keep", &webhook.Admission{Handler: admission.HandlerFunc(k.onRecord)})
-	server.Register("/protect", &webhook.Admission{Handler: admission.HandlerFunc(k.onDelete)})
+	env.Webhook(server, "keep", admission.HandlerFunc(k.onRecord))
+	env.Webhook(server, "protect", admission.HandlerFunc(k.onDelete))
 }
 
 func isDryRun(request admission.Request) bool { return request.DryRun != nil && *request.DryRun }

@@ -70,7 +70,7 @@ func (o *options) run(signalled context.Context, c connection) error {
 	})
 	reportGauges(env)
 	canRelease := watchRights(ctx, c.Clients)
-	m.GetWebhookServer().Register("/hold", &webhook.Admission{Handler: &hold.Webhook{Env: env, CanRelease: canRelease}})
+	env.Webhook(m.GetWebhookServer(), "hold", &hold.Webhook{Env: env, CanRelease: canRelease})
 	keep.Register(m.GetWebhookServer(), env, o.served())
 	if err := errors.Join(keeper.AddTo(ctx, m), keepIdentity(m, env), hold.Releaser{Env: env}.AddTo(m), restart.AddTo(m, env, o.restart)); err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
@@ -40,7 +39,7 @@ func AddTo(m manager.Manager, env *control.Env, o Options) error {
 	c := &controller{Env: env, options: o, ledger: &ledger{client: env, namespace: env.Namespace},
 		replacer: &replacer{Clients: env.Clients, namespace: env.Namespace, record: env.Events.Record}}
 	c.unindexed.in = map[string]map[Target]bool{}
-	m.GetWebhookServer().Register("/cancel", &webhook.Admission{Handler: c.replacer})
+	env.Webhook(m.GetWebhookServer(), "cancel", c.replacer)
 	return errors.Join(control.Loop[Target]{Name: "restart", Workers: 8, Watch: c.watch, Reconcile: c.reconcile}.AddTo(m), c.replacer.addTo(m, env.Cache))
 }
 

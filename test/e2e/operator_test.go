@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -130,6 +132,7 @@ func TestOperatorDown(t *testing.T) {
 	s := alone(t)
 	s.heldPod("mended")
 	s.heldPod("freed", "schedulingGates: [{name: example.com/other}]")
+	s.heldPod("by-hand")
 	s.killOperator()
 
 	s.apply(manifest(workload.BarePod, "new", nil, podSpec("mended")))
@@ -139,6 +142,8 @@ func TestOperatorDown(t *testing.T) {
 	equal(s, "the gates left", fmt.Sprint(s.pods("app=freed")[0].Spec.SchedulingGates), "[{example.com/other}]")
 
 	s.apply(s.seal("mended", text{"V": "v2"}))
+	s.kubectl("patch", "pod", "by-hand", "-p", regexp.MustCompile(`-p '(.*)'`).FindStringSubmatch(s.readFile(box.Programs.Root, "docs", "operations.md"))[1])
+	s.awaitValue("by-hand", 1, "V", "v1")
 	s.awaitHeld("app=mended", 1)
 	install(t)
 	s.awaitValue("mended", 1, "V", "v2")
@@ -156,7 +161,7 @@ func TestUninstall(t *testing.T) {
 	equal(s, "webhooks left", s.kubectl("get", "mutatingwebhookconfigurations", "-o", "name"), "")
 	equal(s, "the Secret's version", get(s, "held", &corev1.Secret{}).ResourceVersion, secret.ResourceVersion)
 	equal(s, "the digest key", get(own, "lockstep-key", &corev1.Secret{}).UID, key.UID)
-	s.kubectl("get", "sealedsecret", "held")
+	s.says(s.lockstep(1, "status"), "Operator: not installed", "SealedSecret/held", "(inferred)")
 }
 
 func TestCertificateIsRepaired(t *testing.T) {
@@ -169,4 +174,16 @@ func TestCertificateIsRepaired(t *testing.T) {
 	s.until("the bundle is back", func() bool { return bundle() == before })
 	operator(t).kubectl("delete", "secret", "lockstep-webhook-ca")
 	s.until("the webhook answers under a new authority", func() bool { return bundle() != before && s.webhookAnswers() })
+}
+
+func TestWebhooksAnswerOnlyAtTheirToken(t *testing.T) {
+	s := shared(t)
+	post := func(path string) error {
+		return kube.Typed.CoreV1().RESTClient().Post().Namespace(sandbox.Namespace).Resource("services").Name("https:lockstep:webhook").SubResource("proxy").Suffix(path).
+			SetHeader("Content-Type", "application/json").Body([]byte("{}")).Do(t.Context()).Error()
+	}
+	for path := range strings.FieldsSeq(s.kubectl("get", "mutatingwebhookconfiguration", "lockstep", "-o", "jsonpath={.webhooks[*].clientConfig.service.path}")) {
+		s.ok(post(path))
+		equal(s, "a request with the wrong token is not found", apierrors.IsNotFound(post(path[:len(path)-1])), true)
+	}
 }

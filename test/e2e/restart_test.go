@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -224,6 +225,7 @@ func TestRestartOutlivesTheOperator(t *testing.T) {
 	s.awaitValue("changed", 1, "V", "v2")
 	s.awaitValue("unstamped", 1, "V", "v2")
 	s.until("the pod with no stamp gets one", func() bool { return keyOf("unstamped-same") != "" })
+	s.until("it is counted", func() bool { return regexp.MustCompile(`lockstep_unstamped_pods_total [1-9]`).MatchString(s.metrics()) })
 
 	// With its key lost, the operator is as one that has just been installed.
 	all, key := uids(s.awaitReady("", 4)), keyOf("same")

@@ -1,11 +1,11 @@
-{{- /* What every webhook has. It fails open, and the operator fills in the CA bundle. */}}
+{{- /* What every webhook has. It fails open, and the operator fills in the CA bundle and the path. */}}
 {{- define "lockstep.webhook" -}}
 {{- $selector := .root.Values.namespaceSelector | default dict -}}
 {{- $skip := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (uniq (append .skip .root.Release.Namespace)) -}}
 name: {{ .name }}.lockstep.dev
 admissionReviewVersions: [v1]
 clientConfig:
-  service: {name: lockstep, namespace: {{ .root.Release.Namespace | quote }}, path: /{{ .name }}}
+  service: {name: lockstep, namespace: {{ .root.Release.Namespace | quote }}}
 failurePolicy: Ignore
 timeoutSeconds: {{ .timeout }}
 sideEffects: NoneOnDryRun
