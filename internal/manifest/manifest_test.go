@@ -60,7 +60,7 @@ func TestErrorsGiveTheLineAndNotTheValue(t *testing.T) {
 }
 
 func TestParseEnv(t *testing.T) {
-	got, err := ParseEnv([]byte("\ufeff# c\r\n\r\nexport A=a#b # c\r\n B = 'x ${y} # \\n' # c\r\nC=\"1\\n\\\"2\r\n3\"\r\nD=\r\nE=$2a$10=="))
+	got, err := ParseEnv([]byte("\ufeff# c\r\n\r\nexport A=a#b # c\r\n B = 'x ${y} # \\n' # c\r\nC=\"1\\n\\\"2\r\n3\"\r\nD=\rE=$2a$10=="))
 	if want := `map["A":"a#b" "B":"x ${y} # \\n" "C":"1\n\"2\n3" "D":"" "E":"$2a$10=="]`; fmt.Sprintf("%q", got) != want || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}

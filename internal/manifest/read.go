@@ -57,7 +57,7 @@ func Text(raw []byte) (string, error) {
 		return "", At(line, "this is not UTF-8")
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return strings.ReplaceAll(string(decoded), "\r\n", "\n"), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded)), err
 }
 
 // Document is one object of a file.

@@ -89,7 +89,7 @@ func TestChartAndAlerts(t *testing.T) {
 		s.says(tests, alert[1])
 	}
 	promtool, err := box.Programs.Path(t.Context(), "promtool")
-	if errors.Is(err, sandbox.ErrNeedsConda) {
+	if errors.Is(err, sandbox.ErrNeedsApt) && os.Getenv("CI") == "" {
 		t.Log("the alerts are not evaluated:", err)
 		return
 	}

@@ -19,14 +19,15 @@ import (
 // CacheVariable is the environment variable that moves the cache folder.
 const CacheVariable = "LOCKSTEP_CACHE"
 
-// ErrNeedsConda is a program that Go cannot install.
-var ErrNeedsConda = errors.New("it can only be had with micromamba, mamba or conda")
+// ErrNeedsApt is a program that neither conda nor Go can install.
+var ErrNeedsApt = errors.New("it can only be had with apt")
 
 // bundle is a set of programs that are fetched together.
 type bundle struct {
 	name  string   // with its version, so a new pin gets a new folder
 	conda []string // conda-forge packages
 	// module is the Go package to install when there is no conda. The name "kubernetes" builds tools/kubernetes.
+	// With no module, the name is that of a Debian package.
 	module string
 	files  map[string]string // program -> file name
 }
@@ -42,7 +43,7 @@ var bundles = []bundle{
 	{"helm-4.2.0", []string{"kubernetes-helm=4.2.0"}, "helm.sh/helm/v4/cmd/helm@v4.2.0", map[string]string{"helm4": "helm"}},
 	{"helmfile-1.5.2", []string{"helmfile=1.5.2"}, "github.com/helmfile/helmfile@v1.5.2", map[string]string{"helmfile": "helmfile"}},
 	{"doppler-7aef4713e1a4", nil, "github.com/DopplerHQ/cli@v0.5.11-0.20230908185655-7aef4713e1a4", map[string]string{"doppler": "cli"}},
-	{"prometheus-2.34.0", []string{"prometheus=2.34.0"}, "", map[string]string{"promtool": "promtool"}},
+	{"prometheus", nil, "", map[string]string{"promtool": "promtool"}},
 	{"kustomize-5.8.1", []string{"kustomize=5.8.1"}, "sigs.k8s.io/kustomize/kustomize/v5@v5.8.1", map[string]string{"kustomize": "kustomize"}},
 	{"kubeseal-0.40.0", nil, "github.com/bitnami/sealed-secrets/cmd/kubeseal@v0.40.0", map[string]string{"kubeseal": "kubeseal"}},
 	{"sealed-secrets-0.40.0", nil, "github.com/bitnami/sealed-secrets/cmd/controller@v0.40.0", map[string]string{"sealed-secrets": "controller"}},
@@ -114,7 +115,7 @@ func (p *Programs) fetch(ctx context.Context, b bundle) (string, error) {
 		})
 	}
 	if b.module == "" {
-		return "", fmt.Errorf("%s: %w", b.name, ErrNeedsConda)
+		return p.unpack(ctx, b.name, b.name)
 	}
 	if b.module == "kubernetes" {
 		return p.buildKubernetes(ctx)

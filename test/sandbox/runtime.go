@@ -22,21 +22,7 @@ func (p *Programs) findRuntime(ctx context.Context) (containerRuntime, error) {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return installedRuntime()
 	}
-	dir, err := p.once("container-runtime", func(dir string) error {
-		if err := os.MkdirAll(filepath.Join(dir, "lists", "partial"), 0o755); err != nil {
-			return err
-		}
-		cmd := exec.CommandContext(ctx, "sh", "-ec", `
-			apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
-			apt update
-			apt download containerd runc containernetworking-plugins busybox-static
-			for deb in *.deb; do dpkg -x "$deb" .; done
-			rm -r lists ./*.deb
-			[ -e bin/busybox ] || ln -s usr/bin bin`)
-		cmd.Dir = dir
-		_, err := output(cmd)
-		return err
-	})
+	dir, err := p.unpack(ctx, "container-runtime", "containerd", "runc", "containernetworking-plugins", "busybox-static")
 	return containerRuntime{
 		path:    fmt.Sprintf("%[1]s/usr/bin:%[1]s/usr/sbin:%s", dir, os.Getenv("PATH")),
 		cni:     filepath.Join(dir, "usr/lib/cni"),
@@ -57,4 +43,26 @@ func installedRuntime() (containerRuntime, error) {
 		}
 	}
 	return containerRuntime{}, errors.New("the CNI plugins are not installed")
+}
+
+// unpack puts some of the distribution's packages into a folder of the cache.
+func (p *Programs) unpack(ctx context.Context, name string, packages ...string) (string, error) {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return "", fmt.Errorf("%s: %w", name, ErrNeedsApt)
+	}
+	return p.once(name, func(dir string) error {
+		if err := os.MkdirAll(filepath.Join(dir, "lists", "partial"), 0o755); err != nil {
+			return err
+		}
+		cmd := exec.CommandContext(ctx, "sh", append([]string{"-ec", `
+			apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
+			apt update
+			apt download "$@"
+			for deb in *.deb; do dpkg -x "$deb" .; done
+			rm -r lists ./*.deb
+			[ -e bin ] || ln -s usr/bin bin`, "sh"}, packages...)...)
+		cmd.Dir = dir
+		_, err := output(cmd)
+		return err
+	})
 }

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -52,11 +51,12 @@ func (c *Chart) failure(err error) error {
 	return f
 }
 
-// says reports whether a text stands in the chart's templates, and so was not made from a value.
+// says reports whether a text is the fixed message of a fail or a required, and so was not made from a value.
 func (c *Chart) says(text string) (found bool) {
+	literal, err := regexp.Compile(`\b(fail|required)[\s(]*["` + "`" + `](\s|\\n)*` + regexp.QuoteMeta(text))
 	walk(c.Chart, nil, func(c *helmchart.Chart, _ []string) {
 		for _, t := range c.Templates {
-			found = found || bytes.Contains(t.Data, []byte(text))
+			found = found || err == nil && literal.Match(t.Data)
 		}
 	})
 	return found
@@ -81,5 +81,5 @@ func withoutValues(what string, err error) error {
 	if at := line.FindString(err.Error()); at != "" {
 		return fmt.Errorf("%s is not valid YAML, at %s", what, at)
 	}
-	return fmt.Errorf("%s cannot be read", what)
+	return fmt.Errorf("%s is not a valid YAML mapping", what)
 }

@@ -79,7 +79,7 @@ func Read(path string, read func(string) ([]byte, error), render Renderer) (*Inp
 	}
 	has := func(key string) bool { return strings.Contains("\n"+text, "\n"+key+":") }
 	switch {
-	case filepath.Ext(path) == ".toml", has("apps") && !has("kind"):
+	case isTOML(path), has("apps") && !has("kind"):
 		return helmsman(path, text)
 	case !has("kind") && (has("releases") || has("helmfiles") || has("bases")):
 		return helmfile(path, text)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 
@@ -27,6 +28,8 @@ type helmsmanState struct {
 	}
 }
 
+func isTOML(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
+
 func helmsman(path, text string) (*Input, error) {
 	text = os.Expand(text, func(name string) string {
 		if name == "$" {
@@ -35,7 +38,7 @@ func helmsman(path, text string) (*Input, error) {
 		return os.Getenv(name)
 	})
 	var state helmsmanState
-	if filepath.Ext(path) != ".toml" {
+	if !isTOML(path) {
 		if err := decode(text, &state); err != nil {
 			return nil, err
 		}
