@@ -90,14 +90,19 @@ func soak(t *testing.T, seed uint64) {
 		if during.Wait(); f.afterwards {
 			f.cause(ctx)
 		}
-		each(tenants, func(n *tenant) { n.found = n.check(90 * time.Second) })
+		each(tenants, func(n *tenant) { n.found = n.check(60 * time.Second) })
 		for _, n := range tenants {
 			done, excused = done+len(n.round.did), excused+n.round.excused
 			for _, v := range n.found {
 				t.Errorf("round %d, %s, %s after %v: %s", round, f.name, n.namespace, n.round.did, v)
 			}
 		}
-		network.heal()
+		if network.heal(); t.Failed() {
+			for _, args := range []string{"logs -n lockstep-system -l app.kubernetes.io/component=operator --tail=25", "get pods,replicasets -A"} {
+				out, _ := box.Run(ctx, "kubectl", strings.Fields(args)...)
+				t.Log(out)
+			}
+		}
 		awaitOperator(ctx)
 		t.Logf("round %d: %s, %s", round, f.name, time.Since(began).Round(time.Second))
 	}
