@@ -41,11 +41,11 @@ func NewStore[O runtime.Object, T metav1.Object](watch cache.ListerWatcher, exam
 	}
 	s := &Store[T]{cache.NewSharedIndexInformer(paged(watch, reduce), example, 0, indexers)}
 	_ = s.informer.SetTransform(func(obj any) (any, error) { // it fails only once the informer runs
-		if full, ok := obj.(O); ok {
-			return s.Follow(reduce(full)), nil
-		}
-		if item, ok := obj.(listed); ok {
-			return s.Follow(item.Object.(T)), nil
+		switch obj := obj.(type) {
+		case listed: // first, because it is also an O where that is an interface
+			return s.Follow(obj.Object.(T)), nil
+		case O:
+			return s.Follow(reduce(obj)), nil
 		}
 		return obj, nil
 	})

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 	"github.com/lockstep-secrets/lockstep/test/sandbox"
 )
@@ -186,4 +187,15 @@ func TestWebhooksAnswerOnlyAtTheirToken(t *testing.T) {
 		s.ok(post(path))
 		equal(s, "a request with the wrong token is not found", apierrors.IsNotFound(post(path[:len(path)-1])), true)
 	}
+}
+
+// What a first list stores must be what a watch would have.
+func TestListedWorkloadsAreWhole(t *testing.T) {
+	s := shared(t)
+	s.apply(idle("app", "db"))
+	cache := cluster.NewCache(kube).Workloads[workload.Deployment]
+	go cache.Run(t.Context())
+	s.until("the list is in", cache.Synced)
+	live, listed := workload.Of(get(s, "app", &appsv1.Deployment{})), cache.Get(s.ns, "app")
+	equal(s, "the workload", listed.Kind+listed.Template, live.Kind+live.Template)
 }

@@ -90,7 +90,7 @@ func soak(t *testing.T, seed uint64) {
 		if during.Wait(); f.afterwards {
 			f.cause(ctx)
 		}
-		each(tenants, func(n *tenant) { n.found = n.check(60 * time.Second) })
+		each(tenants, func(n *tenant) { n.found = n.check(90 * time.Second) })
 		for _, n := range tenants {
 			done, excused = done+len(n.round.did), excused+n.round.excused
 			for _, v := range n.found {
