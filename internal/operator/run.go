@@ -134,13 +134,18 @@ func watchRights(ctx context.Context, c *cluster.Clients) func() bool {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "pods"},
 		}}
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		allowed.Store(c.Create(ctx, review) == nil && review.Status.Allowed)
 	}
-	ask(ctx)
 	go wait.UntilWithContext(ctx, ask, 10*time.Second)
-	return allowed.Load
+	return func() bool {
+		// An API server that has just started says no for a moment, so a no is never remembered.
+		if !allowed.Load() {
+			ask(ctx)
+		}
+		return allowed.Load()
+	}
 }
 
 func (o *options) runFront(ctx context.Context, c connection, front *sealed.Front) error {

@@ -79,7 +79,7 @@ func soak(t *testing.T, seed uint64) {
 	each(tenants, (*tenant).setUp)
 	defer each(tenants, (*tenant).tearDown)
 	done, excused, order := 0, 0, random.Perm(len(faults))
-	for round := 0; done < *operations && !t.Failed(); round++ {
+	for round := 0; done < *operations; round++ {
 		f, began := faults[order[round%len(order)]], time.Now()
 		delay := time.Duration(random.IntN(600)) * time.Millisecond
 		var during sync.WaitGroup
@@ -97,7 +97,7 @@ func soak(t *testing.T, seed uint64) {
 				t.Errorf("round %d, %s, %s after %v: %s", round, f.name, n.namespace, n.round.did, v)
 			}
 		}
-		if network.heal(); t.Failed() {
+		if network.heal(); slices.ContainsFunc(tenants, func(n *tenant) bool { return n.found != nil }) {
 			for _, args := range []string{"logs -n lockstep-system -l app.kubernetes.io/component=operator --tail=25", "get pods,replicasets -A"} {
 				out, _ := box.Run(ctx, "kubectl", strings.Fields(args)...)
 				t.Log(out)
