@@ -5,6 +5,7 @@ package soak
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -94,7 +95,7 @@ func dryRun(ctx context.Context, namespace string) (*corev1.Pod, error) {
 func expire(ctx context.Context) {
 	public, private, err1 := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(-time.Hour)}
-	certificate, err2 := x509.CreateCertificate(nil, template, template, public, private)
+	certificate, err2 := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	key, err3 := x509.MarshalPKCS8PrivateKey(private)
 	_, err4 := box.Client.CoreV1().Secrets(sandbox.Namespace).Update(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "lockstep-webhook-ca"}, Data: map[string][]byte{
 		corev1.TLSCertKey: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), corev1.TLSPrivateKeyKey: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
