@@ -184,9 +184,10 @@ func (a *app) handBackCommand() *cobra.Command {
 		}
 		results, ring, err := s.compareAll(cmd.Context(), c)
 		for _, r := range results {
-			if r.Result == volatile {
+			switch r.Result {
+			case volatile:
 				err = errors.Join(err, s.printFrozen(r, ring))
-			} else if r.Result == differs {
+			case differs:
 				a.say("The stock controller will rewrite %s/%s: its Secret is not what it gives.", r.Namespace, r.Name)
 			}
 		}

@@ -29,7 +29,7 @@ type Key struct{ Kind, Namespace, Name string }
 func SecretKey(namespace, name string) Key { return Key{"Secret", namespace, name} }
 
 // SourceKey names a source.
-func SourceKey(s *source.Source) Key { return Key{s.Kind.GroupKind.String(), s.Namespace, s.Name} }
+func SourceKey(s *source.Source) Key { return Key{s.Kind.String(), s.Namespace, s.Name} }
 
 // Manifest is what one revision applies, without any value.
 type Manifest struct {

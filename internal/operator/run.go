@@ -136,7 +136,9 @@ func watchRights(ctx context.Context, c *cluster.Clients) func() bool {
 		}}
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		allowed.Store(c.Create(ctx, review) == nil && review.Status.Allowed)
+		if c.Create(ctx, review) == nil { // a slow API server is no reason to stop holding
+			allowed.Store(review.Status.Allowed)
+		}
 	}
 	go wait.UntilWithContext(ctx, ask, 10*time.Second)
 	return func() bool {

@@ -120,5 +120,5 @@ func (s *Source) String() string { return s.Kind.Kind + "/" + s.Name }
 
 // Fingerprint stands for the source's kind, name and inputs, whether it was read from a manifest or live.
 func (s *Source) Fingerprint(key *stamp.Key) string {
-	return key.Digest(s.Namespace, use.Ref{Kind: use.Kind(s.Kind.GroupKind.String()), Name: s.Name}, s.Inputs)
+	return key.Digest(s.Namespace, use.Ref{Kind: use.Kind(s.Kind.String()), Name: s.Name}, s.Inputs)
 }

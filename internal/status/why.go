@@ -46,11 +46,11 @@ func (p Printer) Why(r *Report) (sentences []string, well bool) {
 		for _, w := range s.Workloads {
 			users = append(users, w.Name)
 			for _, pod := range w.Pods {
-				switch well = well && pod.State == Current; {
-				case pod.State == Held:
+				switch well = well && pod.State == Current; pod.State {
+				case Held:
 					add(&sentences, "%s has been held for %s. It was held for %s.", pod.Name, p.age(pod.Since), pod.Message)
 					add(&advice, "To start it now, on the data as it is: lockstep release -n %s %s", s.Namespace, pod.Name)
-				case pod.State == Stale:
+				case Stale:
 					add(&sentences, "%s has been %s.", pod.Name, p.state(pod))
 					if pod.Reason != "Restarting" && pod.Reason != "Waiting" && pod.Reason != "NeverRestarted" && !strings.HasPrefix(w.Name, "Pod/") {
 						add(&advice, "To replace it now: kubectl -n %s delete %s", s.Namespace, pod.Name)

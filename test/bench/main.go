@@ -51,7 +51,7 @@ func main() {
 
 func run(ctx context.Context, part func(*bench)) {
 	box := must(sandbox.Start(ctx, os.Stderr))
-	defer box.Stop()
+	defer func() { check(box.Stop()) }()
 	part(&bench{ctx, box, must(cluster.Connect(box.Config))})
 }
 

@@ -35,7 +35,11 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	var err error
 	if box, err = sandbox.Start(context.Background(), os.Stderr); err == nil {
-		defer box.Stop()
+		defer func() {
+			if err := box.Stop(); err != nil {
+				panic(err)
+			}
+		}()
 		kube, err = cluster.Connect(box.Config)
 	}
 	var listener net.Listener

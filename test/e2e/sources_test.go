@@ -67,7 +67,9 @@ func TestObservedSources(t *testing.T) {
 			wouldHold := func() bool {
 				return strings.Contains(s.pipe(strings.ReplaceAll(pod, "name: app, labels", "name: probe, labels"), "kubectl", "create", "--dry-run=server", "-o", "yaml", "-f", "-"), api.HeldFor)
 			}
-			s.until("the new kind is noticed", func() bool { return wouldHold() && wouldHold() && wouldHold() })
+			for range 4 { // by either replica
+				s.until("the new kind is noticed", wouldHold)
+			}
 			s.apply(pod)
 			s.awaitEvent("Held", "app", c.kind+"/"+name)
 			s.setSecret("db", text{"V": "v2"})

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 		box, err = sandbox.Start(ctx, os.Stderr)
 	}
 	must(err)
-	defer box.Stop()
+	defer func() { must(box.Stop()) }()
 	box.OnStart = record.add
 	must(box.Intercept(network.wrap))
 	must(install(ctx, 0))

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,7 +78,7 @@ func (c *Chart) render(r Request) (Files, error) {
 	if r.Upgrade {
 		options.Revision = 2
 	}
-	context, err := commonutil.ToRenderValuesWithSchemaValidation(copied, values, options, capabilities, r.SkipSchema)
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(copied, values, options, capabilities, r.SkipSchema)
 	if err != nil {
 		return nil, invalidValues(err)
 	}
@@ -92,7 +93,7 @@ func (c *Chart) render(r Request) (Files, error) {
 	if r.Quick {
 		maps.Copy(functions, lookAlikes())
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: functions}.Render(copied, context)
+	files, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), copied, top)
 	if err != nil {
 		return nil, c.failure(err)
 	}

@@ -45,9 +45,9 @@ type Options struct {
 type controller struct {
 	*serve.Writer
 	*poller
-	namespace string
-	rival     serve.Rival
-	tokens    sync.Map // DopplerSecret -> its token Secret
+	home   string // the stock operator's namespace
+	rival  serve.Rival
+	tokens sync.Map // DopplerSecret -> its token Secret
 }
 
 // Serve makes the operator a drop-in for Doppler's.
@@ -57,7 +57,7 @@ func Serve(ctx context.Context, m manager.Manager, env *control.Env, o Options) 
 		return err
 	}
 	c := &controller{
-		Writer: &serve.Writer{Env: env, Kind: source.Doppler}, namespace: o.Namespace,
+		Writer: &serve.Writer{Env: env, Kind: source.Doppler}, home: o.Namespace,
 		rival: serve.WatchRival(ctx, env.Clients, o.Namespace, func(d *appsv1.Deployment) bool { return d.Name == stockName }),
 	}
 	c.poller = &poller{service: api, mint: c.mint, polls: lru.New(16384), accounts: lru.New(16384)}
@@ -81,11 +81,11 @@ func (c *controller) watch(queue control.Queue[types.NamespacedName]) {
 }
 
 func (c *controller) mint(ctx context.Context, cred credential) (string, error) {
-	granted, err := c.Typed.CoreV1().ServiceAccounts(c.namespace).CreateToken(ctx, stockName, &authenticationv1.TokenRequest{
+	granted, err := c.Typed.CoreV1().ServiceAccounts(c.home).CreateToken(ctx, stockName, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{Audiences: cred.Audiences, ExpirationSeconds: &cred.Expiration},
 	}, metav1.CreateOptions{})
 	if err != nil {
-		return "", fail("OIDC needs a token of at least 600 seconds for the service account %s/%s, which must exist (%s)", c.namespace, stockName, apierrors.ReasonForError(err))
+		return "", fail("OIDC needs a token of at least 600 seconds for the service account %s/%s, which must exist (%s)", c.home, stockName, apierrors.ReasonForError(err))
 	}
 	return granted.Status.Token, nil
 }
@@ -128,9 +128,9 @@ func (c *controller) place(d *dopplerapi.DopplerSecret, field string, ref dopple
 	switch {
 	case name.Name == "":
 		return name, fail("spec.%s.name is missing", field)
-	case name.Namespace != d.Namespace && d.Namespace != c.namespace:
-		return name, fail("spec.%s is in the namespace %s. Keep it in %s, or move this DopplerSecret to %s, from where it may name any", field, name.Namespace, d.Namespace, c.namespace)
-	case name.Namespace != d.Namespace && name.Namespace == c.Env.Namespace:
+	case name.Namespace != d.Namespace && d.Namespace != c.home:
+		return name, fail("spec.%s is in the namespace %s. Keep it in %s, or move this DopplerSecret to %s, from where it may name any", field, name.Namespace, d.Namespace, c.home)
+	case name.Namespace != d.Namespace && name.Namespace == c.Namespace:
 		return name, fail("spec.%s cannot be in Lockstep's own namespace", field)
 	}
 	return name, nil
