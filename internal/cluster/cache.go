@@ -23,6 +23,7 @@ const (
 	byNamespace = "namespace"
 	byHeld      = "held"
 	byUse       = "use"
+	byRecord    = "record"
 )
 
 // Cache is the operator's picture of the cluster. It may lag.
@@ -47,10 +48,10 @@ func MetaOf[O client.Object](o O) *Meta {
 // NewCache prepares the watches.
 func NewCache(c *Clients) *Cache {
 	core, apps := c.Typed.CoreV1().RESTClient(), c.Typed.AppsV1().RESTClient()
-	data := map[string]Index[*stamp.Data]{byNamespace: namespaceKey[*stamp.Data]}
+	data := map[string]Index[*stamp.Data]{byNamespace: namespaceKey[*stamp.Data], byRecord: recordKeys}
 	return &Cache{
 		Data: map[use.Kind]*Store[*stamp.Data]{
-			use.Secret:    NewStore(everywhere(core, "secrets"), &corev1.Secret{}, stamp.OfSecret, data),
+			use.Secret:    NewStore(everywhere(core, "secrets"), &corev1.Secret{}, secretData, data),
 			use.ConfigMap: NewStore(everywhere(core, "configmaps"), &corev1.ConfigMap{}, stamp.OfConfigMap, data),
 		},
 		Pods: NewStore(everywhere(core, "pods"), &corev1.Pod{}, workload.OfPod, map[string]Index[*workload.Pod]{

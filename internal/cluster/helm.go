@@ -1,30 +1,22 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/internal/intent"
+	"github.com/lockstep-secrets/lockstep/internal/object"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
-// BadRecord is a Helm record that cannot be read, and so is ignored.
-type BadRecord struct {
-	Record corev1.ObjectReference
-	Cause  error
-}
-
-func (b BadRecord) String() string {
-	return fmt.Sprintf("The Helm record %s is ignored: %v", b.Record.Name, b.Cause)
-}
+// maxRevisions is how far back a release's history is read.
+const maxRevisions = 10
 
 // Releases is what Helm is doing to a namespace.
 type Releases struct {
@@ -32,110 +24,145 @@ type Releases struct {
 	Bad     []BadRecord
 }
 
-// Releases reads the deploys in flight, and those that failed less than recent ago.
-func (l *Look) Releases(ctx context.Context, recent time.Duration) (Releases, error) {
-	return once(l, "releases", func() (all Releases, _ error) {
-		namespaces := append([]string{l.namespace}, l.RecordNamespaces...)
-		slices.Sort(namespaces)
-		lists, err := each(slices.Compact(namespaces), func(namespace string) ([]*intent.Record, error) {
-			return l.Records(ctx, namespace, "status in (pending-install,pending-upgrade,pending-rollback,failed)")
-		})
-		if err != nil {
-			return all, err
-		}
-		seen := map[client.ObjectKey]bool{}
-		for _, record := range slices.Concat(lists...) {
-			release := client.ObjectKey{Namespace: record.Namespace, Name: record.Release}
-			if seen[release] || record.Failed() && time.Since(record.Modified) > recent+time.Second {
-				continue
-			}
-			seen[release] = true
-			if err := l.addDeploy(ctx, &all, release); err != nil {
+// Releases reads the deploys that may concern a workload: those in flight, and those that failed less than recent ago.
+//
+// It reads records by name wherever it can. A list costs the API server every Secret of the namespace, or else a wait for its own cache.
+func (l *Look) Releases(ctx context.Context, w *workload.Workload, recent time.Duration) (all Releases, _ error) {
+	releases := append(l.ownReleases(w), l.busyReleases(recent)...)
+	if mayBeDeployed(w, recent) {
+		for _, namespace := range l.recordHomes() {
+			records, err := once(l, "records/"+namespace, func() ([]*intent.Record, error) {
+				return l.Records(ctx, namespace, "status in (pending-install,pending-upgrade,pending-rollback,failed)")
+			})
+			if err != nil {
 				return all, err
 			}
+			for _, r := range records {
+				releases = append(releases, releaseOf(r))
+			}
 		}
-		return all, nil
+	}
+	found, err := each(distinct(releases), func(release types.NamespacedName) (Releases, error) {
+		return once(l, "release/"+release.String(), func() (Releases, error) { return l.deploy(ctx, release, recent) })
 	})
+	for _, one := range found {
+		all.Deploys, all.Bad = append(all.Deploys, one.Deploys...), append(all.Bad, one.Bad...)
+	}
+	return all, err
 }
 
-// addDeploy goes by the newest record of its own list: a retry may have begun since the release was found.
-func (l *Look) addDeploy(ctx context.Context, all *Releases, release client.ObjectKey) error {
-	history, err := l.Records(ctx, release.Namespace, "status!=superseded,name="+release.Name)
-	if err != nil || len(history) == 0 || !history[0].Pending() && !history[0].Failed() {
-		return err
+func distinct[T comparable](items []T) (unique []T) {
+	for _, item := range items {
+		if !slices.Contains(unique, item) {
+			unique = append(unique, item)
+		}
+	}
+	return unique
+}
+
+// mayBeDeployed reports whether a deploy may be behind a workload without having put its name on it: through an operator's object, or an unread kind.
+func mayBeDeployed(w *workload.Workload, recent time.Duration) bool {
+	return w.Written.IsZero() || w.OwnerReferences != nil && time.Since(w.Written) < recent
+}
+
+func (l *Look) recordHomes() []string {
+	return distinct(append([]string{l.namespace}, l.RecordNamespaces...))
+}
+
+// ownReleases lists where the release that a workload names may be stored.
+func (l *Look) ownReleases(w *workload.Workload) (releases []types.NamespacedName) {
+	if name := w.Annotations[object.HelmRelease]; intent.IsRelease(name) {
+		for _, namespace := range l.recordHomes() {
+			releases = append(releases, types.NamespacedName{Namespace: namespace, Name: name})
+		}
+	}
+	return releases
+}
+
+// busyReleases lists the releases that the cache shows in flight.
+func (l *Look) busyReleases(recent time.Duration) (releases []types.NamespacedName) {
+	for _, namespace := range l.recordHomes() {
+		for _, r := range l.Cache.records(namespace) {
+			if inFlight(r, recent) && l.Cache.newest(releaseOf(r)).Revision == r.Revision {
+				releases = append(releases, releaseOf(r))
+			}
+		}
+	}
+	return releases
+}
+
+func inFlight(r *intent.Record, recent time.Duration) bool {
+	return r.Pending() || r.Failed() && time.Since(r.Modified) <= recent+time.Second
+}
+
+// deploy reads a release back to its deployed revision, if a newer one is in flight.
+func (l *Look) deploy(ctx context.Context, release types.NamespacedName, recent time.Duration) (found Releases, _ error) {
+	newest, err := l.newest(ctx, release)
+	if err != nil || newest == nil || !inFlight(newest, recent) {
+		return found, err
 	}
 	var revisions []intent.Revision
-	for _, r := range history[:min(len(history), 10)] {
-		read, err := l.Manifest(ctx, r)
-		if apierrors.IsNotFound(err) {
-			continue // Helm has trimmed its history
-		} else if err != nil {
-			return err
+	for r := newest; r != nil && r.Revision > newest.Revision-maxRevisions; {
+		if r.Status != "superseded" {
+			read, err := l.Manifest(ctx, r)
+			if apierrors.IsNotFound(err) {
+				break // Helm has trimmed its history
+			} else if err != nil {
+				return found, err
+			}
+			if read.Bad != nil {
+				found.Bad = []BadRecord{*read.Bad}
+				break
+			}
+			if revisions = append(revisions, intent.Revision{Record: r, Manifest: read.Manifest}); r.Status == "deployed" {
+				break
+			}
 		}
-		if read.Bad != nil {
-			all.Bad = append(all.Bad, *read.Bad)
-			break
-		}
-		if revisions = append(revisions, intent.Revision{Record: r, Manifest: read.Manifest}); r.Status == "deployed" {
-			break
+		if r, err = l.record(ctx, release, r.Revision-1); err != nil {
+			return found, err
 		}
 	}
 	if len(revisions) > 0 {
-		all.Deploys = append(all.Deploys, &intent.Deploy{Revision: revisions[0], Earlier: revisions[1:]})
+		found.Deploys = []*intent.Deploy{{Revision: revisions[0], Earlier: revisions[1:]}}
 	}
-	return nil
+	return found, nil
 }
 
-// Records lists the Helm records that match a label selector, newest first.
-func (r *Reader) Records(ctx context.Context, namespace, selector string) ([]*intent.Record, error) {
-	list, err := r.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: "owner=helm," + selector})
-	if err != nil {
+// newest finds a release's latest record, going up from the one that the cache has. It is nil if there is none.
+func (l *Look) newest(ctx context.Context, release types.NamespacedName) (*intent.Record, error) {
+	cached := l.Cache.newest(release).Revision
+	var newest *intent.Record
+	for n := cached + 1; ; n++ {
+		next, err := l.record(ctx, release, n)
+		if err != nil || next == nil && (newest != nil || cached == 0) {
+			return newest, err
+		} else if next == nil {
+			break
+		}
+		newest = next
+	}
+	if r, err := l.record(ctx, release, cached); r != nil || err != nil {
+		return r, err
+	}
+	// The release has been uninstalled since, and perhaps installed again.
+	history, err := l.Records(ctx, release.Namespace, "name="+release.Name)
+	if len(history) == 0 {
 		return nil, err
 	}
-	records := make([]*intent.Record, len(list.Items))
-	for i := range list.Items {
-		records[i] = intent.RecordOf(&list.Items[i])
-	}
-	slices.SortFunc(records, func(a, b *intent.Record) int { return cmp.Compare(b.Revision, a.Revision) })
-	return records, nil
+	return history[0], nil
 }
 
-// Decoded is a record's manifest, or the reason why it has none.
-type Decoded struct {
-	Manifest *intent.Manifest
-	Bad      *BadRecord
-}
-
-// decoding lets one record be unpacked at a time: that bounds memory, and the pods of a rollout all ask for the same one.
-var decoding sync.Mutex
-
-// Manifest reads a record's manifest, or remembers it.
-func (r *Reader) Manifest(ctx context.Context, record *intent.Record) (Decoded, error) {
-	key := string(record.UID) + "/" + record.ResourceVersion
-	if known, ok := r.manifests.Get(key); ok {
-		return known.(Decoded), nil
+// record reads the metadata of one revision. It is nil if there is none, or if the Secret of that name is something else.
+func (l *Look) record(ctx context.Context, release types.NamespacedName, revision int) (*intent.Record, error) {
+	if revision < 1 {
+		return nil, nil
 	}
-	secret, err := r.Typed.CoreV1().Secrets(record.Namespace).Get(ctx, record.Name, metav1.GetOptions{})
+	o, err := l.Metadata.Resource(secrets).Namespace(release.Namespace).Get(ctx, intent.RecordName(release.Name, revision), metav1.GetOptions{})
 	if err != nil {
-		return Decoded{}, err
+		return nil, client.IgnoreNotFound(err)
 	}
-	decoding.Lock()
-	defer decoding.Unlock()
-	if known, ok := r.manifests.Get(key); ok {
-		return known.(Decoded), nil
+	if r := intent.RecordOf(o); o.Labels["owner"] == "helm" && r.Revision == revision {
+		return r, nil
 	}
-	var read Decoded
-	if read.Manifest, err = intent.Decode(secret.Data["release"]); err != nil {
-		read.Bad = &BadRecord{corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: record.Namespace, Name: record.Name, UID: record.UID}, err}
-	}
-	r.manifests.Add(key, read)
-	return read, nil
-}
-
-// Decode unpacks a record that is not stored yet.
-func (r *Reader) Decode(record *corev1.Secret) (*intent.Manifest, error) {
-	decoding.Lock()
-	defer decoding.Unlock()
-	return intent.Decode(record.Data["release"])
+	return nil, nil
 }

@@ -115,12 +115,17 @@ func (l *Look) Sources(ctx context.Context, name string) ([]*source.Source, erro
 			}
 			return c.watch.Follow(l.Cache.Sources.read(c.kind, u)), nil
 		})
-		found = slices.DeleteFunc(found, func(s *source.Source) bool {
-			return s == nil || s.DeletionTimestamp != nil || !slices.Contains(s.Targets, secret)
-		})
-		slices.SortFunc(found, func(a, b *source.Source) int { return strings.Compare(a.String(), b.String()) })
-		return found, err
+		return sourcesOf(secret, found), err
 	})
+}
+
+// sourcesOf keeps those that exist and make a Secret, in order of name.
+func sourcesOf(secret types.NamespacedName, found []*source.Source) []*source.Source {
+	found = slices.DeleteFunc(found, func(s *source.Source) bool {
+		return s == nil || s.DeletionTimestamp != nil || !slices.Contains(s.Targets, secret)
+	})
+	slices.SortFunc(found, func(a, b *source.Source) int { return strings.Compare(a.String(), b.String()) })
+	return found
 }
 
 // Empty returns an object to read a built-in kind of workload into, or nil for another kind.

@@ -41,6 +41,11 @@ func (q Queue[K]) Add(key K, backlog bool) {
 	q.queue.AddWithOpts(options, key)
 }
 
+// Later queues backlog that can wait for a time.
+func (q Queue[K]) Later(key K, after time.Duration) {
+	q.queue.AddWithOpts(priorityqueue.AddOpts{After: after, Priority: new(handler.LowPriority)}, key)
+}
+
 // AddTo registers the loop with a manager.
 func (l Loop[K]) AddTo(m manager.Manager) error {
 	c, err := controller.NewTyped(l.Name, m, controller.TypedOptions[K]{

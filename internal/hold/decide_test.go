@@ -119,8 +119,8 @@ func TestDecide(t *testing.T) {
 				{ObjectMeta: meta("set", 9000), Kind: workload.ReplicaSet, Template: "new"},
 				{ObjectMeta: meta("app", 9000), Kind: workload.Deployment, Template: "new", Written: ago(9000)},
 			},
-			Uses:    []use.Use{{Ref: use.Ref{Kind: use.Secret, Name: "db"}}},
-			Sources: map[string][]*source.Source{"db": {sealed(v1)}}, Data: map[use.Ref]*stamp.Data{},
+			Uses: []use.Use{{Ref: use.Ref{Kind: use.Secret, Name: "db"}}},
+			Used: cluster.Used{Sources: map[string][]*source.Source{"db": {sealed(v1)}}, Data: map[use.Ref]*stamp.Data{}},
 		}
 		for _, apply := range c.changes {
 			apply(f)

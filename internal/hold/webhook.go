@@ -66,7 +66,7 @@ func (h *Webhook) admit(ctx context.Context, pod *workload.Pod) (edit, []event.E
 	mayHold := h.Enforcing() && h.CanRelease() && !pod.Bound
 	ctx, cancel := context.WithTimeout(ctx, budget)
 	defer cancel()
-	f, err := h.Look(pod.Namespace).Facts(ctx, pod, h.HoldTimeout)
+	f, err := h.Look(pod.Namespace).Recall(ctx, pod, h.HoldTimeout)
 	if err != nil {
 		if ctx.Err() != nil && mayHold && cached.Hold != policy.Never {
 			// A busy API server is when the race is lost, and the releaser has time to look.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/lockstep-secrets/lockstep/internal/object"
 )
@@ -37,6 +38,14 @@ type Record struct {
 	Modified time.Time
 }
 
+// RecordName is the name of the Secret that holds a revision.
+func RecordName(release string, revision int) string {
+	return fmt.Sprintf("%s%s.v%d", RecordPrefix, release, revision)
+}
+
+// IsRelease reports whether a text can be the name of a release, which Helm puts in a label.
+func IsRelease(name string) bool { return name != "" && len(validation.IsValidLabelValue(name)) == 0 }
+
 // RecordOf reads a record's metadata.
 func RecordOf(o metav1.Object) *Record {
 	labels := o.GetLabels()
@@ -49,6 +58,9 @@ func (r *Record) Pending() bool { return strings.HasPrefix(r.Status, "pending-")
 
 // Failed reports whether Helm gave up on the revision, perhaps half way.
 func (r *Record) Failed() bool { return r.Status == "failed" }
+
+// Unfinished reports whether the revision may have been applied only in part.
+func (r *Record) Unfinished() bool { return r.Pending() || r.Failed() }
 
 func (r *Record) String() string {
 	return fmt.Sprintf("Helm release %s (revision %d)", r.Release, r.Revision)

@@ -43,11 +43,12 @@ var (
 
 // Counters count on one replica each, so sum them.
 var (
-	Unstamped = counter("lockstep_unstamped_pods_total", "Pods that were admitted with no stamp, because the webhook did not answer.")
-	timeouts  = counter("lockstep_hold_timeouts_total", "Warnings that a pod starts on the last good data, after a timeout.")
-	restarts  = counter("lockstep_restarts_total", "Workloads that were restarted.")
-	kept      = counter("lockstep_kept_secrets_total", "Secrets that were kept through a Helm operation.")
-	audit     = counter("lockstep_audit_total", "What would have been done: hold, restart or keep.", "action")
+	Unstamped   = counter("lockstep_unstamped_pods_total", "Pods that were admitted with no stamp, because the webhook did not answer.")
+	Decryptions = counter("lockstep_rsa_operations_total", "Attempts to open a sealed value, one for each key that was tried.")
+	timeouts    = counter("lockstep_hold_timeouts_total", "Warnings that a pod starts on the last good data, after a timeout.")
+	restarts    = counter("lockstep_restarts_total", "Workloads that were restarted.")
+	kept        = counter("lockstep_kept_secrets_total", "Secrets that were kept through a Helm operation.")
+	audit       = counter("lockstep_audit_total", "What would have been done: hold, restart or keep.", "action")
 )
 
 // Count counts an event that has been recorded, which only one replica does.

@@ -3,7 +3,6 @@ package restart
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -92,14 +91,16 @@ func (c *controller) track(t Target, s *State) bool {
 	if needed == targets[t] {
 		return false
 	}
-	if targets == nil {
-		targets = map[Target]bool{}
-		c.unindexed.in[t.Namespace] = targets
-	}
-	if targets[t] = true; !needed {
+	switch {
+	case needed && targets == nil:
+		c.unindexed.in[t.Namespace] = map[Target]bool{t: true}
+	case needed:
+		targets[t] = true
+	case len(targets) == 1:
+		delete(c.unindexed.in, t.Namespace)
+	default:
 		delete(targets, t)
 	}
-	maps.DeleteFunc(c.unindexed.in, func(_ string, targets map[Target]bool) bool { return len(targets) == 0 })
 	return needed
 }
 

@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/intent"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
-	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
-	"github.com/lockstep-secrets/lockstep/internal/use"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
@@ -35,8 +34,7 @@ type State struct {
 
 	Top     *workload.Workload
 	Members []Member // all of its pods, also those that are going
-	Data    map[use.Ref]*stamp.Data
-	Sources map[string][]*source.Source
+	cluster.Used
 	Deploys []*intent.Deploy
 
 	Last   Entry // its latest restart; empty if there was none

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
 	"github.com/lockstep-secrets/lockstep/internal/source"
@@ -54,7 +55,7 @@ func (c scene) state() *State {
 	s := &State{
 		Options: Options{Peers: policy.Peers{Reloader: true}, BarePods: true, MaxConcurrent: 2, Backoff: 15 * time.Second, Timeout: 10 * time.Minute},
 		Timing:  control.Timing{HoldTimeout: time.Minute, Settle: 2 * time.Second},
-		Key:     key, Installed: ago(1000), Enforcing: true, Top: top, Data: map[use.Ref]*stamp.Data{db: c.data},
+		Key:     key, Installed: ago(1000), Enforcing: true, Top: top, Used: cluster.Used{Data: map[use.Ref]*stamp.Data{db: c.data}},
 	}
 	for i := range c.pods {
 		pod := &workload.Pod{Uses: c.uses, Lasting: true, Ready: true, ReadySince: ago(99), Starts: []workload.Start{{Container: "c", Env: ago(100), Volumes: ago(100)}}}

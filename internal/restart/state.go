@@ -6,12 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/intent"
 	"github.com/lockstep-secrets/lockstep/internal/policy"
-	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
 	"github.com/lockstep-secrets/lockstep/internal/use"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
@@ -33,21 +30,13 @@ func (c *controller) targetOfPod(p *workload.Pod) Target { return targetOf(c.Cac
 // state gathers a workload's state: from the cache, or live if it is to be acted on. It is nil if there are no pods.
 func (c *controller) state(ctx context.Context, t Target, live bool) (*State, error) {
 	identity, look := c.Identity.Load(), c.Look(t.Namespace)
-	s := &State{
-		Options: c.options, Timing: c.Timing, Key: &identity.Key, Installed: identity.Installed, Enforcing: c.Enforcing(),
-		Data: map[use.Ref]*stamp.Data{}, Sources: map[string][]*source.Source{}, Last: c.ledger.get(t),
-	}
-	var err error
-	if live {
-		releases, err := look.Releases(ctx, 0)
-		if s.Deploys = releases.Deploys; err != nil {
-			return nil, err
-		}
-	}
+	s := &State{Options: c.options, Timing: c.Timing, Key: &identity.Key, Installed: identity.Installed, Enforcing: c.Enforcing(), Last: c.ledger.get(t)}
+	var uses []use.Use
 	for _, pod := range c.pods(t) {
 		m := Member{Pod: pod, Chain: c.Cache.Chain(pod)}
 		// Nothing watches the kinds that are not built in.
 		if live || t.UID != "" && cluster.Empty(t.Kind) == nil {
+			var err error
 			if m.Chain, err = look.Chain(ctx, pod); err != nil {
 				return nil, err
 			}
@@ -60,35 +49,22 @@ func (c *controller) state(ctx context.Context, t Target, live bool) (*State, er
 		}
 		m.Policy = policy.RestartOf(pod, m.Chain, c.Cache.Namespace(t.Namespace).Annotations, c.options.Peers)
 		m.Uses = c.withNamed(m)
-		s.Members = append(s.Members, m)
-		for _, ref := range use.Refs(m.Uses) {
-			if _, known := s.Data[ref]; !known && pod.Active() {
-				if err := c.read(ctx, s, look, live, ref); err != nil {
-					return nil, err
-				}
-			}
+		if s.Members = append(s.Members, m); pod.Active() {
+			uses = append(uses, m.Uses...)
 		}
 	}
 	if s.Top == nil {
 		return nil, nil
 	}
-	return s, nil
-}
-
-func (c *controller) read(ctx context.Context, s *State, look *cluster.Look, live bool, ref use.Ref) (err error) {
 	if !live {
-		if s.Data[ref] = c.Cache.Data[ref.Kind].Get(s.Top.Namespace, ref.Name); ref.Kind == use.Secret {
-			s.Sources[ref.Name] = c.Cache.Sources.Of(types.NamespacedName{Namespace: s.Top.Namespace, Name: ref.Name})
-		}
-		return nil
+		s.Used = c.Cache.Used(t.Namespace, use.Refs(uses))
+		return s, nil
 	}
-	if ref.Kind == use.Secret {
-		if s.Sources[ref.Name], err = look.Sources(ctx, ref.Name); err != nil {
-			return err
-		}
+	releases, err := look.Releases(ctx, s.Top, 0)
+	if s.Deploys = releases.Deploys; err == nil {
+		s.Used, err = look.Used(ctx, use.Refs(uses))
 	}
-	s.Data[ref], err = look.Data(ctx, ref)
-	return err
+	return s, err
 }
 
 // withNamed adds to a pod's uses the objects that only a list of names ties it to.

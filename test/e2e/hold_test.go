@@ -8,22 +8,17 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
-	"net/http"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
-	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/intent"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 	"github.com/lockstep-secrets/lockstep/test/app"
@@ -197,34 +192,4 @@ func TestTimeouts(t *testing.T) {
 		equal(r.space, "pods that are not on the last good value", r.stale(v, "v1"), 0)
 		r.awaitEvent("HoldTimedOut", "app-", "revision 2")
 	})
-}
-
-type afterEach func(*http.Request) (*http.Response, error)
-
-func (f afterEach) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// Helm may retry a failed revision between the read that finds the release and the read of its history.
-func TestRetryBeginsDuringALook(t *testing.T) {
-	s := shared(t)
-	record := func(revision, status string) {
-		s.ok(kube.Create(t.Context(), &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: intent.RecordPrefix + "app.v" + revision,
-				Labels: text{"owner": "helm", "name": "app", "version": revision, "status": status}},
-			Type: intent.RecordType, Data: bytesOf(text{"release": base64.StdEncoding.EncodeToString([]byte("{}"))}),
-		}))
-	}
-	record("1", "failed")
-	config, retry := rest.CopyConfig(box.Config), sync.OnceFunc(func() { record("2", "pending-upgrade") })
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return afterEach(func(r *http.Request) (*http.Response, error) {
-			defer retry()
-			return next.RoundTrip(r)
-		})
-	})
-	clients, err := cluster.Connect(config)
-	s.ok(err)
-	releases, err := cluster.NewReader(clients, nil, nil).Look(s.ns).Releases(t.Context(), time.Minute)
-	s.ok(err)
-	equal(s, "deploys in flight", len(releases.Deploys), 1)
-	equal(s, "the revision", releases.Deploys[0].Record.Revision, 2)
 }

@@ -13,13 +13,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
-	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 	"github.com/lockstep-secrets/lockstep/test/sandbox"
 )
@@ -189,13 +189,26 @@ func TestWebhooksAnswerOnlyAtTheirToken(t *testing.T) {
 	}
 }
 
-// What a first list stores must be what a watch would have.
-func TestListedWorkloadsAreWhole(t *testing.T) {
-	s := shared(t)
-	s.apply(idle("app", "db"))
-	cache := cluster.NewCache(kube).Workloads[workload.Deployment]
-	go cache.Run(t.Context())
-	s.until("the list is in", cache.Synced)
-	live, listed := workload.Of(get(s, "app", &appsv1.Deployment{})), cache.Get(s.ns, "app")
-	equal(s, "the workload", listed.Kind+listed.Template, live.Kind+live.Template)
+// An API server that has just started may refuse a right for a moment, and holds must not stay off for that.
+func TestHoldsFollowTheRightToRelease(t *testing.T) {
+	s := alone(t)
+	s.heldPod("db")
+	gated := func() bool {
+		return strings.Contains(s.pipe(manifest(workload.BarePod, "probe", text{api.Hold: "strict"}, podSpec("db")), "kubectl", "create", "--dry-run=server", "-o", "yaml", "-f", "-"), api.Gate)
+	}
+	allow := func(allowed bool) {
+		role := &rbacv1.ClusterRole{}
+		s.ok(kube.Get(t.Context(), client.ObjectKey{Name: "lockstep"}, role))
+		i := slices.IndexFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, "pods/status") })
+		role.Rules[i].Verbs = []string{map[bool]string{true: "patch", false: "get"}[allowed]}
+		s.ok(kube.Update(t.Context(), role, client.FieldOwner("helm")))
+		s.until("the API server has the new rule", func() bool {
+			_, _, err := s.try("", "kubectl", "auth", "can-i", "patch", "pods", "--as=system:serviceaccount:"+sandbox.Namespace+":lockstep")
+			return err == nil == allowed
+		})
+	}
+	allow(false)
+	s.until("a pod is admitted with no gate", func() bool { return !gated() })
+	allow(true)
+	equal(s, "the next pod is gated", gated(), true)
 }

@@ -41,7 +41,7 @@ type Key struct {
 	// Problem says why a Secret that should be a key is not one.
 	Problem error
 
-	lastOpened atomic.Int64
+	opened atomic.Int64 // how many objects it has been good for
 }
 
 // IsKey reports whether a Secret is meant to be an active key. The oldest clusters have one with no label.

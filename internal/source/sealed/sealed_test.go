@@ -2,9 +2,12 @@ package sealed
 
 import (
 	"bytes"
+	"crypto/rsa"
 	"encoding/base64"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -63,4 +66,38 @@ func TestEndpointLimits(t *testing.T) {
 		}
 	}
 	t.Error("there is no rate limit")
+}
+
+func TestLikeliestKeyComesFirst(t *testing.T) {
+	// The moduli have one byte, and the newest key is first.
+	moduli := []int64{200, 250, 150, 180}
+	for name, c := range map[string]struct {
+		ciphertexts []byte
+		uses        []int64
+		want        []int64
+	}{
+		"the newest, with nothing else to go by": {[]byte{10}, nil, []int64{200, 150, 180, 250}},
+		"never one that a value does not fit":    {[]byte{10, 210}, []int64{99, 0, 99, 99}, []int64{250, 200, 150, 180}},
+		"the smallest, once many values fit it":  {bytes.Repeat([]byte{140}, 20), nil, []int64{150, 180, 200, 250}},
+		"those that have been useful":            {[]byte{10}, []int64{0, 50, 0, 9}, []int64{200, 250, 180, 150}},
+	} {
+		var ring Ring
+		for _, n := range moduli {
+			ring = append(ring, &Key{Private: &rsa.PrivateKey{PublicKey: rsa.PublicKey{N: big.NewInt(n)}}})
+		}
+		for i, uses := range c.uses {
+			ring[i].opened.Store(uses)
+		}
+		envelopes := map[string]envelope{}
+		for i, ciphertext := range c.ciphertexts {
+			envelopes[strings.Repeat("k", i)] = envelope{wrappedKey: []byte{ciphertext}}
+		}
+		var got []int64
+		for _, k := range ring.likeliest(envelopes) {
+			got = append(got, k.Private.N.Int64())
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
 }

@@ -6,13 +6,14 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"math"
 	"math/big"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/metrics"
 	"github.com/lockstep-secrets/lockstep/internal/source/render"
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
 )
@@ -46,6 +47,7 @@ func (r Ring) Decrypt(ctx context.Context, s *sealedapi.SealedSecret) (*Opened, 
 			if !k.fits(envelopes[name]) || ctx.Err() != nil {
 				return false
 			}
+			metrics.Decryptions.WithLabelValues().Inc()
 			value, err := envelopes[name].open(k.Private, Label(s))
 			opened.Values[name] = value
 			return err == nil
@@ -58,9 +60,9 @@ func (r Ring) Decrypt(ctx context.Context, s *sealedapi.SealedSecret) (*Opened, 
 				"namespace or scope than this one (%s), or it is damaged. Restore the key, or seal it again", name, len(r), ScopeOf(s))
 		}
 		key := order[i]
-		key.lastOpened.Store(time.Now().UnixNano())
 		order = slices.Insert(slices.Delete(order, i, i+1), 0, key)
 		if !slices.Contains(opened.Keys, key) {
+			key.opened.Add(1)
 			opened.Keys = append(opened.Keys, key)
 		}
 	}
@@ -98,15 +100,24 @@ func (k *Key) fits(e envelope) bool {
 	return len(e.wrappedKey) == k.Private.Size() && new(big.Int).SetBytes(e.wrappedKey).Cmp(k.Private.N) < 0
 }
 
-// likeliest orders the keys for an object, whose values are usually all under one. The format names no key.
-// Those that fit every value come first, and among them the one that last opened something.
+// likeliest orders the keys by the odds that an object's values are all under one, since the format names none.
+//
+// A key is as likely as it has been useful, and the newest, which is what people seal with, starts ahead of the best.
+// Each ciphertext is then evidence: it is spread evenly below its key's modulus, so of the moduli that fit, a small one explains it best.
 func (r Ring) likeliest(envelopes map[string]envelope) Ring {
-	rank := map[*Key]int64{}
-	for _, k := range r {
-		rank[k] = k.lastOpened.Load()
+	rank, best := map[*Key]float64{}, int64(0)
+	for i, k := range slices.Backward(r) {
+		uses := k.opened.Load()
+		if best = max(best, uses); i == 0 {
+			uses = best + int64(len(r))
+		}
+		mantissa := new(big.Float)
+		exponent := new(big.Float).SetInt(k.Private.N).MantExp(mantissa)
+		fraction, _ := mantissa.Float64()
+		rank[k] = math.Log2(float64(1 + uses))
 		for _, e := range envelopes {
-			if !k.fits(e) {
-				rank[k] = -1
+			if rank[k] -= math.Log2(fraction) + float64(exponent); !k.fits(e) {
+				rank[k] = math.Inf(-1)
 			}
 		}
 	}

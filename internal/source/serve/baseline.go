@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/stamp"
-	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
 const baselineVersion = 1
@@ -30,8 +30,8 @@ type baseline struct {
 }
 
 // readBaseline returns an empty baseline if the Secret has none.
-func readBaseline(s *corev1.Secret) (b baseline) {
-	if json.Unmarshal([]byte(s.Annotations[api.Baseline]), &b) != nil || b.Version != baselineVersion {
+func readBaseline(secret metav1.Object) (b baseline) {
+	if json.Unmarshal([]byte(secret.GetAnnotations()[api.Baseline]), &b) != nil || b.Version != baselineVersion {
 		return baseline{}
 	}
 	return b
@@ -42,18 +42,18 @@ func (b baseline) String() string {
 	return string(encoded)
 }
 
-func (b baseline) digest(key *stamp.Key, s *corev1.Secret) string {
-	sums := stamp.Sums(s.Data)
+func (b baseline) digest(key *stamp.Key, d *stamp.Data) string {
+	sums := maps.Clone(d.Keys)
 	if b.Merged != nil {
 		maps.DeleteFunc(sums, func(name string, _ stamp.Sum) bool { return !slices.Contains(b.Merged, name) })
 	}
-	return key.Digest(s.Namespace, use.Ref{Kind: use.Secret, Name: s.Name}, sums)
+	return key.Digest(d.Namespace, d.Ref(), sums)
 }
 
 // holds reports whether a Secret is still what these inputs gave. After the loss of the key nothing
 // can be told, and the data is left as it is.
 func (b baseline) holds(key *stamp.Key, s *corev1.Secret, inputs string) bool {
-	return b.Inputs == inputs && (b.Key != key.ID() || b.Data == b.digest(key, s))
+	return b.Inputs == inputs && (b.Key != key.ID() || b.Data == b.digest(key, stamp.OfSecret(s)))
 }
 
 // replaceOwn sets a source's entries in a map, drops those that it had before, and keeps all others.

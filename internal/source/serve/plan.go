@@ -104,7 +104,7 @@ func (o *Order) plan(ctx context.Context, live *corev1.Secret, s situation) (*co
 	if o.Access(next).Merge {
 		b.Merged = keys
 	}
-	b.Data = b.digest(s.key, next)
+	b.Data = b.digest(s.key, stamp.OfSecret(next))
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, api.Baseline, b.String())
 	delete(next.Annotations, api.Successor)
 	return next, possible(live, next)

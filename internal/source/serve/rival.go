@@ -7,12 +7,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
-	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
 	"github.com/lockstep-secrets/lockstep/internal/object"
 )
@@ -71,11 +68,4 @@ func (w *Writer) Yields(r Rival, on corev1.ObjectReference) bool {
 		w.Events.Record(event.Event{On: subject, Warning: true, Reason: "StockControllerRunning", Message: message})
 	}
 	return true
-}
-
-// WakeAll queues every source of the kind.
-func (w *Writer) WakeAll(queue control.Queue[types.NamespacedName]) {
-	for _, s := range w.Cache.Sources.List(w.Kind) {
-		queue.Add(client.ObjectKey{Namespace: s.Namespace, Name: s.Name}, true)
-	}
 }

@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,16 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
-	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/source"
-	"github.com/lockstep-secrets/lockstep/internal/stamp"
-	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
 const adoptPolicy = "lockstep-adopt"
@@ -33,37 +28,6 @@ type Writer struct {
 	Kind *source.Kind
 
 	served sync.Map // the UIDs of the sources whose Secret this process has seen with a baseline
-}
-
-// Watch queues a source when it changes, and when anything happens to its Secret.
-func (w *Writer) Watch(queue control.Queue[types.NamespacedName]) {
-	wake := func(secret types.NamespacedName, written bool) {
-		for _, s := range w.Cache.Sources.Of(secret) {
-			if ownWrite := written && s.Phase == source.Pending; s.Kind == w.Kind {
-				queue.Add(client.ObjectKey{Namespace: s.Namespace, Name: s.Name}, ownWrite)
-			}
-		}
-	}
-	w.Cache.Sources.OnChange(func(c cluster.Change[*source.Source]) {
-		if c.Old != nil && (c.New == nil || Idle(c.New) || !slices.Equal(c.Old.Targets, c.New.Targets)) {
-			for _, target := range c.Old.Targets {
-				wake(target, false)
-			}
-		}
-		if c.Object.Kind != w.Kind {
-			return
-		}
-		if c.New == nil {
-			w.served.Delete(c.Old.UID)
-		}
-		// A source that changed while no one led is as urgent as one that changes now.
-		queue.Add(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}, c.Object.Phase != source.Pending && (c.Backlog || c.Old != nil && c.Old.Phase == source.Pending))
-	})
-	w.Cache.Data[use.Secret].OnChange(func(c cluster.Change[*stamp.Data]) {
-		if !c.Backlog {
-			wake(client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}, c.New != nil)
-		}
-	})
 }
 
 // Idle reports whether a source is on its way out, and must leave its Secret alone.
@@ -131,7 +95,7 @@ func (w *Writer) WriteOver(ctx context.Context, o *Order, live *corev1.Secret) (
 }
 
 func (w *Writer) mayAdopt(ctx context.Context, o *Order, live *corev1.Secret) (bool, error) {
-	if live == nil || metav1.IsControlledBy(live, o.Source) {
+	if live == nil || metav1.IsControlledBy(live, o.Source) || readBaseline(live).Source == o.id() {
 		return false, nil
 	}
 	if o.Source.GetAnnotations()[api.Adopt] == "true" {

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lockstep-secrets/lockstep/test/sandbox"
+)
+
+// note prints a figure that has no target.
+func note(what string, value float64, unit string) { fmt.Printf("%-78s %8.4g %s\n", what, value, unit) }
+
+// report prints a figure, and how it stands to its target.
+func report(what string, value float64, unit string, limit float64) {
+	note(what, value, fmt.Sprintf("%-4s target %.4g: %s", unit, limit, map[bool]string{true: "met", false: "MISSED"}[value <= limit]))
+}
+
+func percentile(samples []time.Duration, p int) float64 {
+	slices.Sort(samples)
+	return float64(samples[(len(samples)-1)*p/100]) / float64(time.Millisecond)
+}
+
+func sum(page []byte, pattern string) (total float64) {
+	for _, found := range regexp.MustCompile(`(?m)^`+pattern+`.* (\S+)$`).FindAllSubmatch(page, -1) {
+		total += must(strconv.ParseFloat(string(found[1]), 64))
+	}
+	return total
+}
+
+// metric sums the operator's samples whose line matches a pattern. It is -1 until the operator answers.
+func (b *bench) metric(pattern string) float64 {
+	pod := b.pods(sandbox.Namespace, operatorPods)[0]
+	page, err := b.Client.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8081", "metrics", nil).DoRaw(b.ctx)
+	if err != nil {
+		return -1
+	}
+	return sum(page, pattern)
+}
+
+// awaitIdle waits until a controller has made so many passes, and no queue has work.
+func (b *bench) awaitIdle(controller string, passes int) {
+	b.until(func() bool {
+		time.Sleep(150 * time.Millisecond)
+		return b.metric(`controller_runtime_reconcile_total\{controller="`+controller+`"`) >= float64(passes) && b.metric(`(?:workqueue_depth|controller_runtime_active_workers)`) == 0
+	})
+}
+
+// count has the API server count some requests of Lockstep and the peers, through a flow schema of their own. It leaves out
+// leases and the check of a right, which go by the clock.
+func (b *bench) count(verbs, resources string) (sofar func() float64) {
+	b.apply(fmt.Sprintf(`apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: measured}
+spec:
+  matchingPrecedence: 500
+  priorityLevelConfiguration: {name: workload-low}
+  rules:
+    - subjects:
+        - {kind: ServiceAccount, serviceAccount: {namespace: %s, name: lockstep}}
+        - {kind: ServiceAccount, serviceAccount: {namespace: kube-system, name: default}}
+      resourceRules:
+        - apiGroups: ["", apps, batch, policy, bitnami.com, lockstep.dev, admissionregistration.k8s.io, apiextensions.k8s.io]
+          verbs: [%s]
+          resources: [%s]
+          namespaces: ["*"]
+          clusterScope: true`, sandbox.Namespace, verbs, resources))
+	return func() float64 {
+		n := sum(must(b.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.ctx)), `apiserver_flowcontrol_dispatched_requests_total\{flow_schema="measured"`)
+		if n == 0 {
+			panic("not even the requests of the start-up were counted")
+		}
+		return n
+	}
+}
+
+const writes = "create, update, patch, delete"
+
+// peak is the most memory, in MiB, that this cluster's process with an argument has had. It needs Linux.
+func (b *bench) peak(argument string) (mib float64) {
+	for _, dir := range must(filepath.Glob("/proc/[0-9]*")) {
+		read := func(name string) string { text, _ := os.ReadFile(filepath.Join(dir, name)); return string(text) }
+		if !strings.Contains(read("cmdline"), "\x00"+argument) || !strings.Contains(read("mountinfo")+read("environ"), b.Dir) {
+			continue
+		}
+		mib = max(mib, sum([]byte(strings.ReplaceAll(read("status"), " kB", "")), "VmHWM:")/1024)
+	}
+	return mib
+}

@@ -1,0 +1,136 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
+	"github.com/lockstep-secrets/lockstep/internal/intent"
+	"github.com/lockstep-secrets/lockstep/internal/stamp"
+	"github.com/lockstep-secrets/lockstep/internal/use"
+	"github.com/lockstep-secrets/lockstep/internal/workload"
+)
+
+// stalled is a connection to the API server whose watches can be stopped, and whose other requests are counted.
+type stalled struct {
+	http.RoundTripper
+	frozen   atomic.Bool
+	requests atomic.Int64
+}
+
+func (s *stalled) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply, err := s.RoundTripper.RoundTrip(r)
+	if r.URL.Query().Get("watch") != "true" {
+		s.requests.Add(1)
+	} else if err == nil {
+		reply.Body = stalledBody{reply.Body, s, r.Context().Done()}
+	}
+	return reply, err
+}
+
+type stalledBody struct {
+	io.ReadCloser
+	*stalled
+	done <-chan struct{}
+}
+
+func (b stalledBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.frozen.Load() {
+		<-b.done
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s *space) helmRecord(release string, revision int, status string) {
+	s.Helper()
+	s.apply(asJSON(map[string]any{
+		"apiVersion": "v1", "kind": "Secret", "type": intent.RecordType, "stringData": text{"release": "e30="}, // {}
+		"metadata": map[string]any{"name": intent.RecordName(release, revision), "labels": text{"owner": "helm", "name": release, "version": asJSON(revision), "status": status}},
+	}))
+}
+
+// Each workload is named for the change that comes after the cache has stopped.
+func TestAdmissionDoesNotRestOnTheCache(t *testing.T) {
+	s := shared(t)
+	revision := func(want int) func(*cluster.Facts) bool {
+		return func(f *cluster.Facts) bool { return len(f.Deploys) == 1 && f.Deploys[0].Revision.Revision == want }
+	}
+	cases := map[string]struct {
+		change func(name string)
+		shows  func(*cluster.Facts) bool
+	}{
+		"plain-edited": {func(name string) { s.setSecret(name, text{"V": "v2"}) }, func(f *cluster.Facts) bool {
+			return f.Data[use.Ref{Kind: use.Secret, Name: "plain-edited"}].Keys["V"] == stamp.SumOf([]byte("v2"))
+		}},
+		"plain-gets-a-source": {func(name string) { s.apply(s.undecryptable(name)) }, func(f *cluster.Facts) bool { return len(f.Sources["plain-gets-a-source"]) == 1 }},
+		"resealed":            {func(name string) { s.apply(s.undecryptable(name)) }, func(f *cluster.Facts) bool { return f.Sources["resealed"][0].Owes() }},
+		"annotated":           {func(name string) { s.kubectl("annotate", "statefulset", name, "lockstep.dev/uses=secret/more") }, func(f *cluster.Facts) bool { return len(f.Uses) == 2 }},
+		"scaled":              {func(name string) { s.kubectl("scale", "statefulset", name, "--replicas=0") }, func(f *cluster.Facts) bool { return f.Chain[0].Generation == 2 }},
+		"upgraded":            {func(name string) { s.helmRecord(name, 3, "pending-upgrade") }, revision(3)},
+		"retried": {func(name string) { s.helmRecord(name, 3, "failed"); s.helmRecord(name, 4, "pending-upgrade") }, func(f *cluster.Facts) bool {
+			return revision(4)(f) && len(f.Deploys[0].Earlier) == 2
+		}},
+		"reinstalled": {func(name string) {
+			s.kubectl("delete", "secret", intent.RecordName(name, 2))
+			s.helmRecord(name, 1, "pending-install")
+			s.kubectl("scale", "statefulset", name, "--replicas=0")
+		}, revision(1)},
+		"untouched": {func(string) {}, func(f *cluster.Facts) bool { return f.Deploys == nil && !f.Sources["untouched"][0].Owes() }},
+	}
+	for name := range cases {
+		if s.helmRecord(name, 2, "deployed"); strings.HasPrefix(name, "plain") {
+			s.setSecret(name, text{"V": "v1"})
+		} else {
+			s.apply(s.seal(name, text{"V": "v1"}))
+			s.awaitSynced(name, corev1.ConditionTrue)
+		}
+		s.apply(manifest(workload.StatefulSet, name, text{"meta.helm.sh/release-name": name}, podSpec(name, "schedulerName: none")))
+	}
+	pods := map[string]*workload.Pod{}
+	for name := range cases {
+		pods[name] = workload.OfPod(&s.awaitPods("app="+name, 1, "made", func(*workload.Pod) bool { return true })[0])
+	}
+
+	connection, config := &stalled{}, rest.CopyConfig(box.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { connection.RoundTripper = next; return connection })
+	clients, err := cluster.Connect(config)
+	s.ok(err)
+	cache := cluster.NewCache(clients)
+	cache.Run(t.Context())
+	s.until("the lists are in", cache.Synced)
+	connection.frozen.Store(true)
+
+	for name, c := range cases {
+		c.change(name)
+		before := connection.requests.Load()
+		f, err := cluster.NewReader(clients, cache, nil).Look(s.ns).Recall(t.Context(), pods[name], time.Minute)
+		s.ok(err)
+		equal(s, name+": the facts are the present ones", c.shows(f), true)
+		if name == "untouched" {
+			equal(s, "requests, for the workload, its next record, the source and the Secret", connection.requests.Load()-before, 4)
+		}
+	}
+}
+
+// What a first list stores must be what a watch would have.
+func TestListedWorkloadsAreWhole(t *testing.T) {
+	s := shared(t)
+	s.apply(idle("app", "db"))
+	cache := cluster.NewCache(kube).Workloads[workload.Deployment]
+	go cache.Run(t.Context())
+	s.until("the list is in", cache.Synced)
+	live, listed := workload.Of(get(s, "app", &appsv1.Deployment{})), cache.Get(s.ns, "app")
+	equal(s, "the workload", listed.Kind+listed.Template, live.Kind+live.Template)
+}
