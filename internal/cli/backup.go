@@ -21,6 +21,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/manifest"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/status"
 )
 
 const backupVersion = 1
@@ -71,7 +72,7 @@ func (a *app) backupCommand() *cobra.Command {
 			return err
 		}
 		if err = a.write(target, out.Bytes(), 0o600); err == nil {
-			a.say("Backed up %d keys. Do it again after each renewal.", len(contents.Items))
+			a.say("Backed up %s. Do it again after each renewal.", status.Count(len(contents.Items), "key"))
 		}
 		return err
 	}

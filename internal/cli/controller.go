@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -45,6 +46,13 @@ func (s *sealer) request(ctx context.Context, verb, path string) (*rest.Request,
 			return nil, withHint(err, "to seal with no cluster, give --cert")
 		}
 		service, err := clients.Typed.CoreV1().Services(s.namespace).Get(ctx, s.service, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && s.service == sealed.StockName {
+			if service, err = clients.Typed.CoreV1().Services(s.namespace).Get(ctx, sealed.StockChartName, metav1.GetOptions{}); err == nil {
+				s.service = service.Name
+			} else {
+				err = fmt.Errorf("%s has no Service %s or %s", s.namespace, sealed.StockName, sealed.StockChartName)
+			}
+		}
 		if err != nil {
 			return nil, withHint(err, "give --controller-namespace and --controller-name, or --cert")
 		}

@@ -19,6 +19,7 @@ import (
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/status"
 )
 
 // Results of comparing a live Secret with what Lockstep would make.
@@ -135,9 +136,9 @@ func (s *sealer) handover(ctx context.Context, dryRun bool) error {
 func handoverSteps(namespace, name string) []string {
 	return []string{
 		"Back up the keys: lockstep keys backup --controller-namespace " + namespace + " -r RECIPIENT -w keys.age",
-		"Upgrade Lockstep's chart with --set sealedSecrets.serve=true --set sealedSecrets.namespace=" + namespace + " --set sealedSecrets.service=" + name,
+		"Upgrade Lockstep's chart with --reuse-values --set sealedSecrets.serve=true --set sealedSecrets.namespace=" + namespace + " --set sealedSecrets.service=" + name,
 		fmt.Sprintf("Stop the stock controller, also in Git if it is synced: kubectl -n %s scale deployment %s --replicas=0", namespace, name),
-		fmt.Sprintf("Later, remove it: kubectl -n %s delete deployment %s. Never delete or prune its controller.yaml: that deletes the CRD, and with it every Secret.", namespace, name),
+		fmt.Sprintf("Later, remove it: kubectl -n %s delete deployment %s, or helm uninstall without --wait. Never delete or prune its controller.yaml: that deletes the CRD, and with it every Secret.", namespace, name),
 	}
 }
 
@@ -153,8 +154,8 @@ func (s *sealer) printHandover(results []comparison, steps []string) (bad bool, 
 			Steps         []string     `json:"steps"`
 		}{results, steps})
 	}
-	fmt.Fprintf(s.out, "Of %d SealedSecrets, %d give the same bytes, %d the same but for volatile keys, %d differ and %d fail.\n",
-		len(results), count[same], count[volatile], count[differs], count[fails])
+	fmt.Fprintf(s.out, "Of %s, %d give the same bytes, %d the same but for volatile keys, %d differ and %d fail.\n",
+		status.Count(len(results), "SealedSecret"), count[same], count[volatile], count[differs], count[fails])
 	for _, r := range results {
 		if keys := ""; r.Result != same {
 			if len(r.Keys) > 0 {

@@ -24,6 +24,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
+	"github.com/lockstep-secrets/lockstep/internal/status"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
@@ -98,7 +99,7 @@ func (m *migration) run(ctx context.Context, names []string) error {
 			return fmt.Errorf("%s/%s: %w", secret.Namespace, secret.Name, err)
 		}
 	}
-	if m.say("Wrote %d SealedSecrets. Apply them, and do not delete the Secrets.", len(secrets)); forStock && !m.dryRun && len(secrets) > 0 {
+	if m.say("Wrote %s to apply. Do not delete the Secrets.", status.Count(len(secrets), "SealedSecret")); forStock && !m.dryRun && len(secrets) > 0 {
 		m.say("The Secrets are now annotated %s, for the stock controller.", sealedapi.Managed)
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/manifest"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
+	"github.com/lockstep-secrets/lockstep/internal/status"
 )
 
 var encryptedData = []string{"spec", "encryptedData"}
@@ -129,7 +130,7 @@ func (o *sealOptions) resealAll(ctx context.Context) error {
 		}
 		fmt.Fprintln(o.out, path)
 	}
-	o.say("Resealed %d SealedSecrets in %d files.", count, len(paths))
+	o.say("Resealed %s in %s.", status.Count(count, "SealedSecret"), status.Count(len(paths), "file"))
 	return nil
 }
 

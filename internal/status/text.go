@@ -1,10 +1,10 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -15,8 +15,8 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
-// brief is how many of a kind are shown in full before those that are current are only counted.
-const brief = 20
+// Without All, so many Secrets are shown, so many workloads of each, and so many pods of each of those. The rest are counted.
+const fewSecrets, fewWorkloads, fewPods = 20, 5, 3
 
 // Printer writes a report for people.
 type Printer struct {
@@ -34,8 +34,14 @@ func (p Printer) line(branch, under, format string, args ...any) {
 		}
 		return r
 	}, fmt.Sprintf(format, args...))
-	wrapped := wordwrap.WrapString(text, uint(max(p.Width-len([]rune(under)), 20)))
-	fmt.Fprintln(p.Out, branch+strings.ReplaceAll(wrapped, "\n", "\n"+under))
+	room := max(p.Width-len([]rune(under)), 20)
+	for line := range strings.SplitSeq(wordwrap.WrapString(text, uint(room)), "\n") {
+		// A name may be longer than a line, and the terminal would break it through the tree.
+		for piece := range slices.Chunk([]rune(line), room) {
+			fmt.Fprintln(p.Out, branch+string(piece))
+			branch = under
+		}
+	}
 }
 
 func (p Printer) age(since time.Time) string { return duration.HumanDuration(max(p.Now.Sub(since), 0)) }
@@ -54,7 +60,8 @@ func (p Printer) state(i Item) string {
 	return text
 }
 
-func count(n int, noun string) string {
+// Count puts a number before a noun, in the plural if it must be.
+func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -65,7 +72,7 @@ func (r *Report) summary() string {
 	var parts []string
 	for _, state := range slices.Backward(States) {
 		if n := r.Counts[state]; n > 0 {
-			parts = append(parts, count(n, map[State]string{Pending: "source", Failing: "source", Missing: "object", Held: "pod", Stale: "pod"}[state])+" "+string(state))
+			parts = append(parts, Count(n, map[State]string{Pending: "source", Failing: "source", Missing: "object", Held: "pod", Stale: "pod"}[state])+" "+string(state))
 		}
 	}
 	switch {
@@ -78,8 +85,10 @@ func (r *Report) summary() string {
 }
 
 func (p Printer) caveats(r *Report) {
-	if r.Operator != Running {
+	if r.Operator == Unknown {
 		p.line("", "", "Operator: %s.", r.Operator)
+	} else if r.Operator != Running {
+		p.line("", "", "Operator: %s, so no new pod is held and none is restarted.", r.Operator)
 	}
 	if r.Inferred {
 		p.line("", "", "Answers marked (inferred) rest on timestamps alone.")
@@ -93,10 +102,10 @@ func (p Printer) caveats(r *Report) {
 func (p Printer) Tree(r *Report) {
 	p.line("", "", "%s", r.summary())
 	p.caveats(r)
-	hidden := 0
-	for _, s := range r.Secrets {
-		if s.State == Current && !p.All && (len(r.Secrets) > brief || s.Kind != use.Secret) {
-			hidden++
+	var hidden []State
+	for i, s := range r.Secrets {
+		if !p.All && (i >= fewSecrets || s.State == Current && (len(r.Secrets) > fewSecrets || s.Kind != use.Secret)) {
+			hidden = append(hidden, s.State)
 			continue
 		}
 		fmt.Fprintln(p.Out)
@@ -105,9 +114,42 @@ func (p Printer) Tree(r *Report) {
 		}
 		p.secret(s)
 	}
-	if hidden > 0 {
+	if hidden != nil {
 		fmt.Fprintln(p.Out)
-		p.line("", "", "Not shown: %s, all current. --all shows them.", count(hidden, "more object"))
+		p.line("", "", "%s. --all shows everything.", more(hidden, "object"))
+	}
+}
+
+// more sums up what is not shown.
+func more(states []State, noun string) string {
+	var parts []string
+	for _, state := range slices.Backward(States) {
+		if n := len(states) - len(slices.DeleteFunc(slices.Clone(states), func(s State) bool { return s == state })); n == len(states) {
+			parts = append(parts, string(state))
+		} else if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", state))
+		}
+	}
+	return Count(len(states), "more "+noun) + ", " + strings.Join(parts, ", ")
+}
+
+// branches writes the worst few of some things under an indent, and sums up the rest.
+func branches[T any](p Printer, indent, noun string, few int, items []T, state func(T) State, write func(item T, branch, under string)) {
+	items = slices.Clone(items)
+	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(slices.Index(States, state(b)), slices.Index(States, state(a))) })
+	var rest []State
+	for i, item := range items {
+		switch {
+		case i >= few && !p.All:
+			rest = append(rest, state(item))
+		case i == len(items)-1:
+			write(item, indent+"└─ ", indent+"   ")
+		default:
+			write(item, indent+"├─ ", indent+"│  ")
+		}
+	}
+	if rest != nil {
+		p.line(indent+"└─ ", indent+"   ", "%s", more(rest, noun))
 	}
 }
 
@@ -122,62 +164,21 @@ func (p Printer) secret(s *Secret) {
 		note = "  written " + p.age(s.Changed) + " ago"
 	}
 	p.line(branch, indent+"   ", "%s -n %s%s", s, s.Namespace, note)
-	shown := slices.DeleteFunc(slices.Clone(s.Workloads), func(w *Workload) bool { return w.State == Current && !p.All && len(s.Workloads) > brief })
-	if !p.All {
-		shown = shown[:min(len(shown), brief)]
-	}
-	fork := func(last bool) (string, string) {
-		if last {
-			return "└─ ", "   "
-		}
-		return "├─ ", "│  "
-	}
-	for i, w := range shown {
-		branch, under := fork(i == len(s.Workloads)-1)
+	said := ""
+	branches(p, indent, "workload", fewWorkloads, s.Workloads, func(w *Workload) State { return w.State }, func(w *Workload, branch, under string) {
 		trouble := slices.DeleteFunc(slices.Clone(w.Pods), func(pod Item) bool { return pod.State == Current && !p.All })
 		note := ""
 		if len(trouble) == 0 && w.Pods[0].Inferred {
 			note = " (inferred)"
 		}
-		p.line(indent+branch, indent+under+"  ", "%s  %s, %s%s", w.Name, count(len(w.Pods), "pod"), w.State, note)
-		for j, pod := range trouble {
-			if j > 0 && pod.Message == trouble[j-1].Message {
-				pod.Message = ""
+		p.line(branch, under, "%s  %s, %s%s", w.Name, Count(len(w.Pods), "pod"), w.State, note)
+		branches(p, under, "pod", fewPods, trouble, func(pod Item) State { return pod.State }, func(pod Item, branch, under string) {
+			if pod.Message == said && said != "" {
+				pod.Message = "likewise"
+			} else {
+				said = pod.Message
 			}
-			twig, below := fork(j == len(trouble)-1)
-			p.line(indent+under+twig, indent+under+below, "%s  %s", pod.Name, p.state(pod))
-		}
-	}
-	if rest := len(s.Workloads) - len(shown); rest > 0 {
-		p.line(indent+"└─ ", indent+"   ", "%s; --all shows them", count(rest, "more workload"))
-	}
-}
-
-// Dot writes the report as a Graphviz picture.
-func Dot(w io.Writer, r *Report) {
-	fmt.Fprintln(w, "digraph lockstep {\n  rankdir=LR\n  node [shape=box]")
-	node := func(namespace, name string, state State) string {
-		id, colour := strconv.Quote(namespace+"/"+name), "black"
-		if state != Current {
-			colour = "red"
-		}
-		fmt.Fprintf(w, "  %s [label=%q, color=%s]\n", id, name+"\n"+namespace+", "+string(state), colour)
-		return id
-	}
-	states := map[[2]string]State{}
-	for _, s := range r.Secrets {
-		for _, user := range s.Workloads {
-			states[[2]string{s.Namespace, user.Name}] = worse(states[[2]string{s.Namespace, user.Name}], user.State)
-		}
-	}
-	for _, s := range r.Secrets {
-		id := node(s.Namespace, s.String(), s.State)
-		for _, source := range s.Sources {
-			fmt.Fprintf(w, "  %s -> %s\n", node(s.Namespace, source.Name, source.State), id)
-		}
-		for _, user := range s.Workloads {
-			fmt.Fprintf(w, "  %s -> %s\n", id, node(s.Namespace, user.Name, states[[2]string{s.Namespace, user.Name}]))
-		}
-	}
-	fmt.Fprintln(w, "}")
+			p.line(branch, under, "%s  %s", pod.Name, p.state(pod))
+		})
+	})
 }

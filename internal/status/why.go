@@ -32,6 +32,36 @@ func (r *Report) About(name string) *Report {
 	return &narrow
 }
 
+// trouble is the pods that are held or stale for one reason. Its item is that of the one which has been so longest.
+type trouble struct {
+	Item
+	pods []string
+	bare bool
+}
+
+func troubles(s *Secret) (all []*trouble) {
+	for _, w := range s.Workloads {
+		for _, pod := range slices.DeleteFunc(slices.Clone(w.Pods), func(pod Item) bool { return pod.State == Current }) {
+			bare := strings.HasPrefix(w.Name, "Pod/")
+			i := slices.IndexFunc(all, func(t *trouble) bool { return t.State == pod.State && t.Message == pod.Message && t.bare == bare })
+			if i < 0 {
+				i, all = len(all), append(all, &trouble{Item: pod, bare: bare})
+			}
+			if all[i].pods = append(all[i].pods, pod.Name); pod.Since.Before(all[i].Since) {
+				all[i].Item = pod
+			}
+		}
+	}
+	return all
+}
+
+func few(names []string) string {
+	if len(names) > fewWorkloads {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:fewWorkloads], ", "), len(names)-fewWorkloads)
+	}
+	return strings.Join(names, ", ")
+}
+
 // Why explains a narrowed report in sentences, and says whether all is well.
 func (p Printer) Why(r *Report) (sentences []string, well bool) {
 	var advice []string
@@ -45,24 +75,28 @@ func (p Printer) Why(r *Report) (sentences []string, well bool) {
 		var users []string
 		for _, w := range s.Workloads {
 			users = append(users, w.Name)
-			for _, pod := range w.Pods {
-				switch well = well && pod.State == Current; pod.State {
-				case Held:
-					add(&sentences, "%s has been held for %s. It was held for %s.", pod.Name, p.age(pod.Since), pod.Message)
-					add(&advice, "To start it now, on the data as it is: lockstep release -n %s %s", s.Namespace, pod.Name)
-				case Stale:
-					add(&sentences, "%s has been %s.", pod.Name, p.state(pod))
-					if pod.Reason != "Restarting" && pod.Reason != "Waiting" && pod.Reason != "NeverRestarted" && !strings.HasPrefix(w.Name, "Pod/") {
-						add(&advice, "To replace it now: kubectl -n %s delete %s", s.Namespace, pod.Name)
-					}
-				}
+		}
+		for _, g := range troubles(s) {
+			well = false
+			who, one := few(g.pods)+" has", "it"
+			if len(g.pods) > 1 {
+				who, one = few(g.pods)+" have", "one"
+			}
+			if g.State == Held {
+				add(&sentences, "%s been held for %s. The hold is for %s.", who, p.age(g.Since), g.Message)
+				add(&advice, "To start %s now, on the data as it is:\nlockstep release -n %s %s", one, s.Namespace, g.Name)
+				continue
+			}
+			add(&sentences, "%s been %s.", who, p.state(g.Item))
+			if g.Reason != "Restarting" && g.Reason != "Waiting" && g.Reason != "NeverRestarted" && !g.bare {
+				add(&advice, "To replace %s now:\nkubectl -n %s delete %s", one, s.Namespace, g.Name)
 			}
 		}
-		add(&sentences, "%s is used by %s.", s, cmp.Or(strings.Join(users, ", "), "no running pod"))
+		add(&sentences, "%s is used by %s.", s, cmp.Or(few(users), "no running pod"))
 		for _, source := range s.Sources {
 			add(&sentences, "It comes from %s, which is %s.", source.Name, p.state(source))
 			if well = well && source.State == Current; source.State == Failing {
-				add(&advice, "Correct the source, or roll back. For its own account: kubectl -n %s describe %s", s.Namespace, source.Name)
+				add(&advice, "Correct the source, or roll back. For its own account:\nkubectl -n %s describe %s", s.Namespace, source.Name)
 			} else if source.State == Pending && p.Now.Sub(source.Since) > time.Minute {
 				add(&advice, "Check that the controller for %s runs.", source.Name)
 			}
@@ -81,45 +115,16 @@ func (p Printer) Why(r *Report) (sentences []string, well bool) {
 	return append(sentences, advice...), well
 }
 
-// Sentences writes an explanation.
+// Sentences writes an explanation. A command, which is a sentence's second line, is not wrapped, so that it can be copied.
 func (p Printer) Sentences(r *Report, sentences []string) {
 	for _, sentence := range sentences {
-		p.line("", "  ", "%s", sentence)
+		text, command, _ := strings.Cut(sentence, ":\n")
+		if command == "" {
+			p.line("", "  ", "%s", text)
+			continue
+		}
+		p.line("", "  ", "%s:", text)
+		Printer{Out: p.Out, Width: len(command) + 2}.line("  ", "  ", "%s", command)
 	}
 	p.caveats(r)
-}
-
-// judged is how long the operator gets to mark the users of a Secret that has just been written.
-const judged = 3 * time.Second
-
-// Awaited says what a Secret, and perhaps its users, still wait for. hopeless is whether waiting cannot help.
-func (s *Secret) Awaited(users bool, now time.Time) (what string, hopeless bool) {
-	for _, source := range s.Sources {
-		if source.State == Failing {
-			return source.Name + " has failed: " + source.Message, true
-		} else if source.State != Current {
-			what = source.Name + " is pending"
-		}
-	}
-	if what == "" && s.absent() && (len(s.Sources) > 0 || s.State == Missing) {
-		what = s.String() + " does not exist"
-	}
-	if what != "" || !users {
-		return what, false
-	}
-	for _, w := range s.Workloads {
-		for _, pod := range w.Pods {
-			switch {
-			case pod.Reason == "NotOptedIn", pod.Reason == "LeftAlone", pod.Reason == "WouldRestart":
-				return pod.Name + " is stale: " + pod.Message, true
-			case pod.State != Current && pod.Reason != "NeverRestarted":
-				what = pod.Name + " is " + string(pod.State)
-			case pod.Starting:
-				what = pod.Name + " is not ready"
-			case now.Sub(s.Changed) < judged:
-				what = s.String() + " has only just been written"
-			}
-		}
-	}
-	return what, false
 }

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 	"golang.org/x/crypto/bcrypt"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 )
 
 func generated(name string, annotations text, spec string) string {
@@ -86,6 +88,25 @@ func TestGeneratedValuesSurvive(t *testing.T) {
 	s.kubectl("wait", "generatedsecret/db", "--for=condition=Stalled")
 	s.awaitEvent("UnreadableCopy", "db")
 	equal(s, "a Secret was made from nothing", s.exists("db", &corev1.Secret{}), false)
+}
+
+func TestGeneratedBackupAsDocumented(t *testing.T) {
+	s := shared(t)
+	agent := func(annotations text) string { return generated("agent", annotations, "{keys: {token: {password: {}}}}") }
+	s.apply(agent(text{api.Rotate: "a"}))
+	s.kubectl("wait", "generatedsecret/agent", "--for=condition=Ready")
+	values := s.values("agent")
+	key, err := sealed.NewKey("", time.Now())
+	s.ok(err)
+	dir := s.files(text{"cert.pem": string(key.Data[corev1.TLSCertKey]), "key.pem": string(key.Data[corev1.TLSPrivateKeyKey]), "kubeconfig": s.readFile(box.Kubeconfig)})
+	tools, err := box.Tools(t.Context(), text{"kubectl": "kubectl", "kubeseal": "kubeseal", "lockstep": "lockstep"})
+	s.ok(err)
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(s.readFile(box.Programs.Root, "docs", "generated-secrets.md"), -1)
+	s.shell(dir, "kubectl config set-context --current --namespace "+s.ns+"\n"+blocks[0][1]+"kubectl delete generatedsecret/agent secret/agent\n"+blocks[1][1],
+		"PATH="+tools, "KUBECONFIG=kubeconfig", "HOME="+dir)
+	s.apply(agent(text{api.Rotate: "a", api.Adopt: "true"}))
+	s.kubectl("wait", "generatedsecret/agent", "--for=condition=Ready")
+	equal(s, "the restored values", asJSON(s.values("agent")), asJSON(values))
 }
 
 func TestGeneratedSchema(t *testing.T) {

@@ -78,6 +78,9 @@ spec:
   version: v%s
   shortDescription: Keep Secrets and the pods that use them in step
   description: Shows which pods are held or stale, seals Secrets, and checks charts for faults in their Secrets.
+  caveats: |
+    For completion, give the plugin a second name in krew's bin folder:
+      ln -s kubectl-lockstep "${KREW_ROOT:-$HOME/.krew}/bin/kubectl_complete-lockstep"
   platforms:
 %s`, r.version, strings.Join(entries, ""))
 	return errors.Join(r.pack(fmt.Sprintf("helm-lockstep-pin_%s.tgz", r.version), tree{"lockstep-pin": folder, "lockstep-pin/plugin.yaml": file("plugins/helm-pin/plugin.yaml", 0o644)}), err)

@@ -30,12 +30,17 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
 )
 
-// StockName is the stock controller's Deployment and Service, where kubeseal looks by default.
-const StockName = "sealed-secrets-controller"
+// Names of the stock controller's Deployment and Service.
+const (
+	// StockName is that of its manifest, and where kubeseal looks by default.
+	StockName = "sealed-secrets-controller"
+	// StockChartName is that of its Helm chart.
+	StockChartName = "sealed-secrets"
+)
 
 // IsStock recognises the stock controller, installed from its manifest or its chart.
 func IsStock(d *appsv1.Deployment) bool {
-	return d.Name == StockName || d.Name == "sealed-secrets" || d.Labels["name"] == StockName || d.Labels["app.kubernetes.io/name"] == "sealed-secrets"
+	return d.Name == StockName || d.Name == StockChartName || d.Labels["name"] == StockName || d.Labels["app.kubernetes.io/name"] == StockChartName
 }
 
 // Options say where the keys are, and how often a new one is made.
