@@ -36,7 +36,7 @@ e2e:
 soak:
 	go test -tags e2e -count=1 -v -timeout 60m ./test/soak -args -seeds '$(or $(SEEDS),1$(comma)2$(comma)3)' -operations $(or $(OPERATIONS),340)
 
-# ONLY=unseal,memory,latency,scale selects parts.
+# ONLY=unseal,memory,admission,release,scale selects parts.
 bench:
 	go run ./test/bench -only '$(ONLY)'
 

@@ -12,7 +12,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/test/app"
@@ -70,7 +69,7 @@ webhooks:
 	return server.Close
 }
 
-func (b *bench) latency() {
+func (b *bench) admission() {
 	b.operator(1, `namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=default`)
 	defer b.serveIdleWebhook()()
 	owners := map[string][]metav1.OwnerReference{}
@@ -80,6 +79,8 @@ func (b *bench) latency() {
 		check(a.Deploy(b.ctx, v, "--wait"))
 		owners[namespace] = b.pods(namespace, "app=app")[0].OwnerReferences
 	}
+	// The ReplicaSet would otherwise answer each of these pods with requests of its own.
+	check(b.StopControllers())
 	for _, kind := range []string{"a bare Pod", "a pod of a Deployment from Helm"} {
 		// The two take turns, so that both meet the same machine. The first turn makes the connections.
 		samples := map[string][]time.Duration{}
@@ -92,7 +93,6 @@ func (b *bench) latency() {
 				if taken := b.admissions(like); turn > 0 {
 					samples[namespace] = append(samples[namespace], taken...)
 				}
-				check(b.kube.DeleteAllOf(b.ctx, &corev1.Pod{}, client.InNamespace(namespace), client.MatchingFields{"spec.schedulerName": "none"}))
 			}
 		}
 		fmt.Println("creating", kind, "with nothing pending")
@@ -102,10 +102,10 @@ func (b *bench) latency() {
 		note("  p50 with Lockstep", percentile(samples["default"], 50), "ms")
 		report("  p99 with Lockstep", percentile(samples["default"], 99), "ms", 1.5*percentile(samples[idle], 99))
 	}
-	b.release()
 }
 
 func (b *bench) release() {
+	b.operator(1)
 	key := &b.ring()[0].Private.PublicKey
 	var creates, releases []time.Duration
 	for i := range 100 {

@@ -38,7 +38,10 @@ func main() {
 	for _, part := range []struct {
 		name, node string
 		run        func(*bench)
-	}{{"unseal", node, (*bench).unseal}, {"memory", node, (*bench).memory}, {"latency", "simulated", (*bench).latency}, {"scale", "simulated", (*bench).scale}} {
+	}{
+		{"unseal", node, (*bench).unseal}, {"memory", node, (*bench).memory}, {"admission", "simulated", (*bench).admission},
+		{"release", "simulated", (*bench).release}, {"scale", "simulated", (*bench).scale},
+	} {
 		if *only == "" || slices.Contains(strings.Split(*only, ","), part.name) {
 			check(os.Setenv(sandbox.NodeVariable, part.node))
 			run(ctx, part.run)

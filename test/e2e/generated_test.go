@@ -92,7 +92,9 @@ func TestGeneratedValuesSurvive(t *testing.T) {
 
 func TestGeneratedBackupAsDocumented(t *testing.T) {
 	s := shared(t)
-	agent := func(annotations text) string { return generated("agent", annotations, "{keys: {token: {password: {}}}}") }
+	agent := func(annotations text) string {
+		return generated("agent", annotations, "{keys: {token: {password: {}}}}")
+	}
 	s.apply(agent(text{api.Rotate: "a"}))
 	s.kubectl("wait", "generatedsecret/agent", "--for=condition=Ready")
 	values := s.values("agent")

@@ -43,6 +43,14 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	})
 }
 
+// StopControllers ends the controller manager.
+func (c *Cluster) StopControllers() error {
+	if c.RealNode() {
+		return errNeedsSimulated
+	}
+	return c.daemons["kube-controller-manager"].Process.Kill()
+}
+
 // Intercept puts a handler between the API server and the processes that the simulated node starts from now on.
 func (c *Cluster) Intercept(wrap func(api http.Handler) http.Handler) error {
 	if c.RealNode() {
