@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rsa"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strings"
@@ -93,6 +94,21 @@ func (b *bench) stock(ours float64, args ...string) {
 	}
 }
 
+// rsaOperation is the best time for one, in seconds, while so many run at once.
+func (b *bench) rsaOperation(ring sealed.Ring, atOnce int) float64 {
+	ten, best := sealedSecret("default", "x", &ring[0].Private.PublicKey, 10), math.Inf(1)
+	for range 30 {
+		var group sync.WaitGroup
+		began := time.Now()
+		for range atOnce {
+			group.Go(func() { must(ring[:1].Decrypt(b.ctx, ten)) })
+		}
+		group.Wait()
+		best = min(best, time.Since(began).Seconds()/10)
+	}
+	return best
+}
+
 func (b *bench) unseal() {
 	written := b.count(writes, "secrets, sealedsecrets, sealedsecrets/status")
 	b.operator(1)
@@ -101,15 +117,9 @@ func (b *bench) unseal() {
 	})
 	ring := b.ring()
 	newest := &ring[0].Private.PublicKey
-	// With every core at work, since two that are threads of one are slower together than alone.
-	one, began := sealedSecret("default", "x", newest, 100), time.Now()
-	var group sync.WaitGroup
-	for range runtime.NumCPU() {
-		group.Go(func() { must(ring[:1].Decrypt(b.ctx, one)) })
-	}
-	group.Wait()
-	operation := time.Since(began).Seconds() / 100
+	operation := b.rsaOperation(ring, 1)
 	note("one RSA-4096 operation", operation*1000, "ms")
+	note("  with every core doing so", b.rsaOperation(ring, runtime.NumCPU())*1000, "ms")
 	alone := b.newAfterRestart("alone", newest)
 
 	for _, spread := range []int{1, keys} {

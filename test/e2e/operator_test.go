@@ -201,7 +201,8 @@ func TestHoldsFollowTheRightToRelease(t *testing.T) {
 		s.ok(kube.Get(t.Context(), client.ObjectKey{Name: "lockstep"}, role))
 		i := slices.IndexFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, "pods/status") })
 		role.Rules[i].Verbs = []string{map[bool]string{true: "patch", false: "get"}[allowed]}
-		s.ok(kube.Update(t.Context(), role, client.FieldOwner("helm")))
+		role.APIVersion, role.Kind, role.ManagedFields = rbacv1.SchemeGroupVersion.String(), "ClusterRole", nil
+		s.pipe(asJSON(role), "kubectl", "apply", "--server-side", "--field-manager=helm", "-f", "-") // or Helm's next upgrade would conflict
 		s.until("the API server has the new rule", func() bool {
 			_, _, err := s.try("", "kubectl", "auth", "can-i", "patch", "pods", "--as=system:serviceaccount:"+sandbox.Namespace+":lockstep")
 			return err == nil == allowed
