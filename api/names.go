@@ -32,8 +32,11 @@ const (
 	Rotate = Prefix + "rotate"
 )
 
-// Protect is a label. When it is "true", a Secret cannot be deleted.
-const Protect = Prefix + "protect"
+// Labels on a Secret.
+const (
+	// Protect, when "true", makes Lockstep refuse its deletion.
+	Protect = Prefix + "protect"
+)
 
 // PauseSwitch is a ConfigMap in the operator's namespace. While it exists, Lockstep holds, restarts and keeps nothing.
 const PauseSwitch = "lockstep-pause"
@@ -66,6 +69,8 @@ const (
 	Retired = Prefix + "retired"
 	// Format is the annotation with the format version of an object that Lockstep stores for itself.
 	Format = Prefix + "format"
+	// Record is the label that says what such an object records.
+	Record = Prefix + "record"
 	// FieldManager owns every field that Lockstep writes.
 	FieldManager = "lockstep"
 )

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	dopplerapi "github.com/lockstep-secrets/lockstep/api/doppler/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/check/chart"
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
@@ -115,9 +117,14 @@ func unrestarted(rendered objects, user *object, secret string) (Severity, bool)
 	if namespace != nil && namespace.annotation(api.Restart) == "true" {
 		return "", false
 	}
-	for _, name := range []string{api.Restart, api.Ignores, "secrets.doppler.com/reload", "reloader.stakater.com/auto", "reloader.stakater.com/search",
+	for _, name := range []string{api.Restart, dopplerapi.Reload, "reloader.stakater.com/auto", "reloader.stakater.com/search",
 		"secret.reloader.stakater.com/auto", "secret.reloader.stakater.com/reload"} {
 		if value := user.annotation(name) + user.annotation(name, "spec", "template"); value != "" && value != "false" {
+			return "", false
+		}
+	}
+	for item := range strings.SplitSeq(cmp.Or(user.annotation(api.Ignores, "spec", "template"), user.annotation(api.Ignores)), ",") {
+		if ref, _ := use.ParseRef(strings.TrimSpace(item)); ref == (use.Ref{Kind: use.Secret, Name: secret}) {
 			return "", false
 		}
 	}

@@ -92,7 +92,7 @@ func (all *findings) add(rule Rule, severity Severity, at *object, secret, key, 
 	})
 }
 
-// Tidy keeps the first of the gravest findings for each rule, Secret and key, and sorts them.
+// Tidy keeps the first of the gravest findings for each rule, Secret and key, and sorts them. One that is waived hides no other.
 func Tidy(all []Finding) []Finding {
 	grade := func(a, b Finding) int {
 		return cmp.Compare(slices.Index(Severities, a.Severity), slices.Index(Severities, b.Severity))
@@ -100,7 +100,7 @@ func Tidy(all []Finding) []Finding {
 	subject := func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Release, b.Release), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Secret, b.Secret), cmp.Compare(a.Key, b.Key))
 	}
-	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Or(subject(a, b), grade(a, b)) })
+	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Or(subject(a, b), cmp.Compare(a.Waived, b.Waived), grade(a, b)) })
 	all = slices.CompactFunc(all, func(a, b Finding) bool { return subject(a, b) == 0 })
 	slices.SortStableFunc(all, grade)
 	return all

@@ -50,7 +50,7 @@ func newObject(u *unstructured.Unstructured, file, text, namespace string) *obje
 		o.readData()
 	} else if t := workload.TemplateOf(u); t != nil {
 		o.template = meta.Digest(t)
-		o.uses = use.Where(workload.TemplateUses(t), func(u use.Use) bool { return u.Kind == use.Secret })
+		o.uses = use.Where(workload.TemplateUses(t, o), func(u use.Use) bool { return u.Kind == use.Secret })
 	}
 	return o
 }

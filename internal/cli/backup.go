@@ -21,7 +21,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/manifest"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
-	"github.com/lockstep-secrets/lockstep/internal/status"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 const backupVersion = 1
@@ -72,7 +72,7 @@ func (a *app) backupCommand() *cobra.Command {
 			return err
 		}
 		if err = a.write(target, out.Bytes(), 0o600); err == nil {
-			a.say("Backed up %s. Do it again after each renewal.", status.Count(len(contents.Items), "key"))
+			a.say("Backed up %s. Do it again after each renewal.", words.Count(len(contents.Items), "key"))
 		}
 		return err
 	}

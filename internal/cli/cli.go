@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -47,7 +48,7 @@ func Main() int {
 	a := &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, kube: genericclioptions.NewConfigFlags(true)}
 	root := a.root()
 	root.SetArgs(a.invokedAs(root, os.Args[0], os.Args[1:]))
-	switch err := root.ExecuteContext(ctx); {
+	switch err := execute(ctx, root); {
 	case err == nil:
 		return healthy
 	case errors.Is(err, errFound):
@@ -59,6 +60,17 @@ func Main() int {
 		}
 		return cannotSay
 	}
+}
+
+// execute leaves behind a command that does not heed an interrupt, such as one that is reading stdin.
+func execute(ctx context.Context, root *cobra.Command) error {
+	result := make(chan error, 2)
+	go func() { result <- root.ExecuteContext(ctx) }()
+	defer context.AfterFunc(ctx, func() {
+		time.Sleep(500 * time.Millisecond)
+		result <- errors.New("interrupted")
+	})()
+	return <-result
 }
 
 // Command is the command line, for its reference.

@@ -8,8 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/check"
@@ -73,6 +76,11 @@ func TestScripts(t *testing.T) {
 				_, err := w.Write(make([]byte, 1<<20))
 				ts.Check(errors.Join(err, zip.Close(), os.WriteFile(ts.MkAbs(args[0]), archive.Bytes(), 0o600)))
 			},
+			// filled FILE SIZE writes so many bytes.
+			"filled": func(ts *testscript.TestScript, _ bool, args []string) {
+				size, err := strconv.Atoi(args[1])
+				ts.Check(errors.Join(err, os.WriteFile(ts.MkAbs(args[0]), make([]byte, size), 0o600)))
+			},
 			// exits CODE ARGS... runs lockstep and checks its exit code.
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				if got := fmt.Sprint(ts.Exec("lockstep", args[1:]...)); got != "exit status "+args[0] {
@@ -81,6 +89,18 @@ func TestScripts(t *testing.T) {
 			},
 		},
 	})
+}
+
+func TestInterruptEndsAWaitForStdin(t *testing.T) {
+	stdin, _ := io.Pipe()
+	defer stdin.Close()
+	root := (&app{in: stdin, kube: genericclioptions.NewConfigFlags(true)}).root()
+	root.SetArgs([]string{"pin"})
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	if err := execute(ctx, root); err == nil {
+		t.Error("it ended with no error")
+	}
 }
 
 // People keep backups for years. If this one no longer opens, theirs do not either.

@@ -6,10 +6,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/lockstep-secrets/lockstep/internal/check"
 	"github.com/lockstep-secrets/lockstep/internal/version"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 func (a *app) printFindings(all []check.Finding) error {
@@ -38,26 +38,16 @@ func (a *app) printFindings(all []check.Finding) error {
 		if count[label]++; keys != nil {
 			subject += " (" + strings.Join(keys, ", ") + ")"
 		}
-		fmt.Fprintf(a.out, "%s %s: %s\n", label, f.Rule, printable(subject))
+		fmt.Fprintf(a.out, "%s %s: %s\n", label, f.Rule, words.Printable(subject))
 		for _, line := range [][2]string{{"release", f.Release}, {"in", f.File}, {"with", f.Values}, {"what", f.Message}, {"waived", f.Waived}, {"fix", f.Fix}, {"or", f.Workaround}} {
 			if line[1] != "" && (f.Waived == "" || line[0] != "fix" && line[0] != "or") {
-				fmt.Fprintf(a.out, "  %-8s%s\n", line[0], printable(line[1]))
+				fmt.Fprintf(a.out, "  %-8s%s\n", line[0], words.Printable(line[1]))
 			}
 		}
 		fmt.Fprintln(a.out)
 	}
 	_, err := fmt.Fprintf(a.out, "Errors: %d. Warnings: %d. Notes: %d. Waived: %d.\n", count["error"], count["warning"], count["note"], count["waived"])
 	return err
-}
-
-// printable keeps other people's text from moving the cursor, or posing as a line of ours.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 // SARIF 2.1.0, as far as it is used.

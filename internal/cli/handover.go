@@ -19,7 +19,7 @@ import (
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
-	"github.com/lockstep-secrets/lockstep/internal/status"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 // Results of comparing a live Secret with what Lockstep would make.
@@ -155,7 +155,7 @@ func (s *sealer) printHandover(results []comparison, steps []string) (bad bool, 
 		}{results, steps})
 	}
 	fmt.Fprintf(s.out, "Of %s, %d give the same bytes, %d the same but for volatile keys, %d differ and %d fail.\n",
-		status.Count(len(results), "SealedSecret"), count[same], count[volatile], count[differs], count[fails])
+		words.Count(len(results), "SealedSecret"), count[same], count[volatile], count[differs], count[fails])
 	for _, r := range results {
 		if keys := ""; r.Result != same {
 			if len(r.Keys) > 0 {

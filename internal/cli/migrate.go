@@ -24,7 +24,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
 	"github.com/lockstep-secrets/lockstep/internal/source/serve"
-	"github.com/lockstep-secrets/lockstep/internal/status"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
@@ -99,7 +99,7 @@ func (m *migration) run(ctx context.Context, names []string) error {
 			return fmt.Errorf("%s/%s: %w", secret.Namespace, secret.Name, err)
 		}
 	}
-	if m.say("Wrote %s to apply. Do not delete the Secrets.", status.Count(len(secrets), "SealedSecret")); forStock && !m.dryRun && len(secrets) > 0 {
+	if m.say("Wrote %s to apply. Do not delete the Secrets.", words.Count(len(secrets), "SealedSecret")); forStock && !m.dryRun && len(secrets) > 0 {
 		m.say("The Secrets are now annotated %s, for the stock controller.", sealedapi.Managed)
 	}
 	return nil
@@ -156,7 +156,7 @@ func unsuitable(s *corev1.Secret, sources []*source.Source) string {
 		return "it is a Helm record"
 	case s.Type == corev1.SecretTypeServiceAccountToken, s.Type == corev1.SecretTypeBootstrapToken:
 		return "it is a token that Kubernetes manages"
-	case isKey, sealed.IsKey(s), s.Annotations[api.Format] != "", s.Labels[api.Prefix+"record"] != "":
+	case isKey, sealed.IsKey(s), s.Annotations[api.Format] != "", s.Labels[api.Record] != "":
 		return "it is a key, or Lockstep's own"
 	case owner != nil:
 		return "it belongs to " + owner.Kind + "/" + owner.Name

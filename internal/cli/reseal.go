@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,7 +17,7 @@ import (
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/manifest"
 	"github.com/lockstep-secrets/lockstep/internal/source/sealed"
-	"github.com/lockstep-secrets/lockstep/internal/status"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 var encryptedData = []string{"spec", "encryptedData"}
@@ -55,8 +55,9 @@ func (o *sealOptions) merge(ctx context.Context, inputs []input) error {
 	}
 	var edits []manifest.Edit
 	for _, in := range slices.DeleteFunc(inputs, func(in input) bool { return in.secret == nil }) {
+		name := cmp.Or(o.name, in.secret.Name)
 		matches := slices.DeleteFunc(slices.Clone(all), func(s stored) bool {
-			return in.secret.Name != "" && s.Name != in.secret.Name || in.secret.Namespace != "" && s.Namespace != "" && s.Namespace != in.secret.Namespace
+			return name != "" && s.Name != name || in.secret.Namespace != "" && s.Namespace != "" && s.Namespace != in.secret.Namespace
 		})
 		if len(matches) != 1 {
 			return withHint(fmt.Errorf("%s has %d SealedSecrets that could be meant", o.mergeInto, len(matches)), "name one: lockstep seal NAME --merge-into FILE ...")
@@ -83,7 +84,7 @@ func (o *sealOptions) merge(ctx context.Context, inputs []input) error {
 
 // resealAll works out every file before it writes any, so that a failure leaves them all as they were.
 func (o *sealOptions) resealAll(ctx context.Context) error {
-	paths, err := sealedFiles(o.reseal)
+	paths, err := o.sealedFiles(o.reseal)
 	if err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ func (o *sealOptions) resealAll(ctx context.Context) error {
 		}
 		fmt.Fprintln(o.out, path)
 	}
-	o.say("Resealed %s in %s.", status.Count(count, "SealedSecret"), status.Count(len(paths), "file"))
+	o.say("Resealed %s in %s.", words.Count(count, "SealedSecret"), words.Count(len(paths), "file"))
 	return nil
 }
 
@@ -154,7 +155,7 @@ func (o *sealOptions) resealer(ctx context.Context) (func(*sealedapi.SealedSecre
 var sealedKind = regexp.MustCompile(`kind["']?\s*:\s*["']?SealedSecret\b`)
 
 // sealedFiles lists the files that are named, and those in the named folders that seem to hold a SealedSecret.
-func sealedFiles(roots []string) (paths []string, err error) {
+func (a *app) sealedFiles(roots []string) (paths []string, err error) {
 	for _, root := range roots {
 		err = errors.Join(err, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			switch {
@@ -165,7 +166,7 @@ func sealedFiles(roots []string) (paths []string, err error) {
 			case entry.IsDir() || path != root && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
 				return nil
 			}
-			raw, err := os.ReadFile(path)
+			raw, err := a.read(path)
 			if text, notText := manifest.Text(raw); sealedKind.MatchString(text) || notText != nil && sealedKind.Match(raw) {
 				paths = append(paths, path)
 			}

@@ -165,6 +165,8 @@ func (o *sealOptions) inputs() (all []input, _ error) {
 				if in.secret, err = d.Secret(); err != nil {
 					return nil, inFile(path, err)
 				}
+			} else if holdsSecret(d.Object) {
+				return nil, in.blame(errors.New("this object has a Secret inside it, which would be printed as it is; take that out and seal it"))
 			}
 			all = append(all, in)
 		}
@@ -173,6 +175,16 @@ func (o *sealOptions) inputs() (all []input, _ error) {
 		return nil, withHint(errors.New("the input has no Secret"), "to change a SealedSecret, use --merge-into or --reseal")
 	}
 	return all, nil
+}
+
+func holdsSecret(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, holdsSecret)
+	case map[string]any:
+		return value["kind"] == "Secret" && (value["data"] != nil || value["stringData"] != nil) || holdsSecret(slices.Collect(maps.Values(value)))
+	}
+	return false
 }
 
 func (o *sealOptions) values() (map[string][]byte, error) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lockstep-secrets/lockstep/internal/status"
 	"github.com/lockstep-secrets/lockstep/internal/use"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 func (a *app) printer(all bool) status.Printer {
@@ -168,11 +169,11 @@ func (a *app) waitCommand() *cobra.Command {
 				return true, nil
 			}
 			if hopeless || time.Now().After(deadline) {
-				a.say("Giving up: %s.", printable(what))
+				a.say("Giving up: %s.", words.Printable(what))
 				return true, errFound
 			}
 			if what != said {
-				a.say("Waiting: %s.", printable(what))
+				a.say("Waiting: %s.", words.Printable(what))
 			}
 			said = what
 			return false, nil

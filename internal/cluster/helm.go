@@ -15,9 +15,6 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
-// maxRevisions is how far back a release's history is read.
-const maxRevisions = 10
-
 // Releases is what Helm is doing to a namespace.
 type Releases struct {
 	Deploys []*intent.Deploy
@@ -29,7 +26,7 @@ type Releases struct {
 // It reads records by name wherever it can. A list costs the API server every Secret of the namespace, or else a wait for its own cache.
 func (l *Look) Releases(ctx context.Context, w *workload.Workload, recent time.Duration) (all Releases, _ error) {
 	releases := append(l.ownReleases(w), l.busyReleases(recent)...)
-	if mayBeDeployed(w, recent) {
+	if unnamed(w) {
 		for _, namespace := range l.recordHomes() {
 			records, err := once(l, "records/"+namespace, func() ([]*intent.Record, error) {
 				return l.Records(ctx, namespace, "status in (pending-install,pending-upgrade,pending-rollback,failed)")
@@ -38,7 +35,9 @@ func (l *Look) Releases(ctx context.Context, w *workload.Workload, recent time.D
 				return all, err
 			}
 			for _, r := range records {
-				releases = append(releases, releaseOf(r))
+				if inFlight(r, recent) {
+					releases = append(releases, releaseOf(r))
+				}
 			}
 		}
 	}
@@ -60,10 +59,8 @@ func distinct[T comparable](items []T) (unique []T) {
 	return unique
 }
 
-// mayBeDeployed reports whether a deploy may be behind a workload without having put its name on it: through an operator's object, or an unread kind.
-func mayBeDeployed(w *workload.Workload, recent time.Duration) bool {
-	return w.Written.IsZero() || w.OwnerReferences != nil && time.Since(w.Written) < recent
-}
+// unnamed reports whether a release may be behind a workload that does not show its name: one that an operator owns, or that could not be read.
+func unnamed(w *workload.Workload) bool { return w.OwnerReferences != nil || w.Written.IsZero() }
 
 func (l *Look) recordHomes() []string {
 	return distinct(append([]string{l.namespace}, l.RecordNamespaces...))
@@ -102,24 +99,28 @@ func (l *Look) deploy(ctx context.Context, release types.NamespacedName, recent 
 		return found, err
 	}
 	var revisions []intent.Revision
-	for r := newest; r != nil && r.Revision > newest.Revision-maxRevisions; {
-		if r.Status != "superseded" {
-			read, err := l.Manifest(ctx, r)
-			if apierrors.IsNotFound(err) {
-				break // Helm has trimmed its history
-			} else if err != nil {
+	for _, n := range l.Cache.revisionsFrom(release, newest.Revision) {
+		r := newest
+		if n != newest.Revision {
+			if r, err = l.record(ctx, release, n); err != nil {
 				return found, err
 			}
-			if read.Bad != nil {
-				found.Bad = []BadRecord{*read.Bad}
-				break
-			}
-			if revisions = append(revisions, intent.Revision{Record: r, Manifest: read.Manifest}); r.Status == "deployed" {
-				break
-			}
 		}
-		if r, err = l.record(ctx, release, r.Revision-1); err != nil {
+		if r == nil || r.Status == "superseded" {
+			continue
+		}
+		read, err := l.Manifest(ctx, r)
+		if apierrors.IsNotFound(err) {
+			continue // Helm has just trimmed its history
+		} else if err != nil {
 			return found, err
+		}
+		if read.Bad != nil {
+			found.Bad = []BadRecord{*read.Bad}
+			break
+		}
+		if revisions = append(revisions, intent.Revision{Record: r, Manifest: read.Manifest}); r.Status == "deployed" {
+			break
 		}
 	}
 	if len(revisions) > 0 {
@@ -154,9 +155,6 @@ func (l *Look) newest(ctx context.Context, release types.NamespacedName) (*inten
 
 // record reads the metadata of one revision. It is nil if there is none, or if the Secret of that name is something else.
 func (l *Look) record(ctx context.Context, release types.NamespacedName, revision int) (*intent.Record, error) {
-	if revision < 1 {
-		return nil, nil
-	}
 	o, err := l.Metadata.Resource(secrets).Namespace(release.Namespace).Get(ctx, intent.RecordName(release.Name, revision), metav1.GetOptions{})
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)

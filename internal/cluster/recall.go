@@ -28,7 +28,7 @@ func (l *Look) Recall(ctx context.Context, pod *workload.Pod, recent time.Durati
 	top := f.Chain.Top(pod)
 	// Beliefs about records come first, or one could rest on a revision that has come since the check for busy releases.
 	beliefs := l.workloadBeliefs(top)
-	if mayBeDeployed(top, recent) || len(l.busyReleases(recent)) > 0 {
+	if top.Written.IsZero() || unnamed(top) && time.Since(top.Written) < recent || len(l.busyReleases(recent)) > 0 {
 		return l.Facts(ctx, pod, recent)
 	}
 	f.Used, f.ByHelm = l.Cache.Used(l.namespace, use.Refs(f.Uses)), l.writtenByHelm(top)

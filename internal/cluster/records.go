@@ -16,6 +16,9 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/use"
 )
 
+// MaxRevisions is how far back a release's history is read.
+const MaxRevisions = 10
+
 var secrets = corev1.SchemeGroupVersion.WithResource("secrets")
 
 // BadRecord is a Helm record that cannot be read, and so is ignored.
@@ -66,6 +69,20 @@ func (c *Cache) records(key string) (records []*intent.Record) {
 // newest is the latest record of a release. It has revision 0 if there is none.
 func (c *Cache) newest(release types.NamespacedName) *intent.Record {
 	return slices.MaxFunc(append(c.records(release.String()), &intent.Record{}), func(a, b *intent.Record) int { return cmp.Compare(a.Revision, b.Revision) })
+}
+
+// revisionsFrom lists the revisions worth reading, newest first: the last few, and then the deployed one, which Helm spares when it trims those after it.
+func (c *Cache) revisionsFrom(release types.NamespacedName, newest int) []int {
+	revisions := []int{newest}
+	for n := newest - 1; n > max(newest-MaxRevisions, 0); n-- {
+		revisions = append(revisions, n)
+	}
+	for _, r := range c.records(release.String()) {
+		if r.Status == "deployed" && r.Revision <= newest-MaxRevisions {
+			return append(revisions, r.Revision)
+		}
+	}
+	return revisions
 }
 
 // Records lists the Helm records that match a label selector, newest first.

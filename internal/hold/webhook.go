@@ -45,6 +45,9 @@ func (h *Webhook) Handle(ctx context.Context, request admission.Request) admissi
 	pod := workload.OfPod(&full)
 	pod.Namespace, pod.CreationTimestamp = request.Namespace, metav1.Now()
 	change, events := h.admit(ctx, pod)
+	if change != (edit{}) && crowded(&full) {
+		change, events = edit{}, []event.Event{{Warning: true, Message: "this pod is neither held nor stamped, because it has more than 200 KiB of annotations"}}
+	}
 	response := admission.Patched("", change.patch(&full)...)
 	for _, e := range events {
 		if e.Warning {
@@ -102,13 +105,6 @@ func stampOf(env *control.Env, f *cluster.Facts) string {
 // patch touches nothing but Lockstep's own fields. It also clears those of an earlier pass, or of the
 // pod that this one was copied from: a second gate of the same name would make the pod invalid.
 func (e edit) patch(pod *corev1.Pod) (ops []jsonpatch.Operation) {
-	size := 0
-	for key, value := range pod.Annotations {
-		size += len(key) + len(value)
-	}
-	if size > maxAnnotations {
-		e = edit{}
-	}
 	if len(pod.Annotations) == 0 && e != (edit{}) {
 		ops = append(ops, jsonpatch.NewOperation("add", "/metadata/annotations", struct{}{}))
 	}
@@ -130,5 +126,11 @@ func (e edit) patch(pod *corev1.Pod) (ops []jsonpatch.Operation) {
 	return ops
 }
 
-// maxAnnotations leaves room for a stamp under the API server's limit, past which it would refuse the pod.
-const maxAnnotations = 200 << 10
+// crowded reports whether a stamp might take a pod's annotations past the limit at which the API server would refuse it.
+func crowded(pod *corev1.Pod) bool {
+	size := 0
+	for key, value := range pod.Annotations {
+		size += len(key) + len(value)
+	}
+	return size > 200<<10
+}

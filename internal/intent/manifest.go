@@ -89,7 +89,7 @@ func (m *Manifest) add(u *unstructured.Unstructured) {
 	} else if key.Kind == "Secret" {
 		o.Leaves = secretLeaves(u)
 	} else if template := workload.TemplateOf(u); template != nil {
-		o.Template, o.Uses = object.Digest(template), workload.TemplateUses(template)
+		o.Template, o.Uses = object.Digest(template), workload.TemplateUses(template, u)
 	} else {
 		o.Uses = otherUses(u)
 	}

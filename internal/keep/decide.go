@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/object"
 	"github.com/lockstep-secrets/lockstep/internal/source"
 	"github.com/lockstep-secrets/lockstep/internal/use"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
@@ -107,7 +108,7 @@ func (t *transition) decide(live *corev1.Secret, workloads []*workload.Workload)
 	secret := types.NamespacedName{Namespace: live.Namespace, Name: live.Name}
 	before, after := provisionIn(secret, t.earlier...), provisionIn(secret, t.next)
 	kept := live.Annotations[api.Kept] == t.record.Release
-	switch users := list(t.stillUsed(secret, workloads)); {
+	switch users := words.Few(t.stillUsed(secret, workloads)); {
 	case after.plain:
 		if after.source == nil {
 			p.dropped = before.source
@@ -140,11 +141,4 @@ func owns(s *source.Source) func(metav1.OwnerReference) bool {
 
 func owned(secret *corev1.Secret, s *source.Source) bool {
 	return slices.ContainsFunc(secret.OwnerReferences, owns(s))
-}
-
-func list(names []string) string {
-	if len(names) > 5 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:5], ", "), len(names)-5)
-	}
-	return strings.Join(names, ", ")
 }

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
 	"github.com/lockstep-secrets/lockstep/internal/intent"
@@ -87,7 +88,7 @@ func (k *keeper) transition(ctx context.Context, stored *corev1.Secret) (_ *tran
 	if err != nil || len(history) > 0 && history[0].Revision >= t.record.Revision {
 		return t, err // Helm is about to be told that this revision exists
 	}
-	for _, record := range history[:min(len(history), 10)] {
+	for _, record := range history[:min(len(history), cluster.MaxRevisions)] {
 		read, err := k.Manifest(ctx, record)
 		if client.IgnoreNotFound(err) != nil {
 			return nil, err
@@ -118,7 +119,10 @@ func (k *keeper) keep(ctx context.Context, t *transition, name types.NamespacedN
 		return "", err
 	}
 	on := corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: name.Namespace, Name: name.Name, UID: live.UID}
-	if !k.Enforcing() && !p.restore { // what was kept earlier must still not break a rollback
+	if !k.Enforcing() && (!p.restore || live.Annotations[api.Kept] == "") { // what was kept earlier must still not break a rollback
+		if p.restore {
+			return "", nil
+		}
 		if p.notice != "" {
 			p.notice = "not enforcing, or else: " + p.notice
 			k.Events.Record(event.Event{On: on, Warning: true, Reason: "WouldKeep", Message: t.record.String() + ": " + p.notice})
@@ -142,7 +146,11 @@ func (k *keeper) keep(ctx context.Context, t *transition, name types.NamespacedN
 		}
 	}
 	if p.notice != "" {
-		k.Events.Record(event.Event{On: on, Warning: true, Reason: "Kept", Message: t.record.String() + ": " + p.notice})
+		reason := "Kept"
+		if p.remove {
+			reason = "DeletedForRollback"
+		}
+		k.Events.Record(event.Event{On: on, Warning: true, Reason: reason, Message: t.record.String() + ": " + p.notice})
 	}
 	return p.notice, nil
 }

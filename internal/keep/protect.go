@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/intent"
 	"github.com/lockstep-secrets/lockstep/internal/object"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 // collectors delete a Secret when its owner has gone.
@@ -42,7 +43,7 @@ func (k *keeper) onDelete(ctx context.Context, request admission.Request) admiss
 		users[i] = w.String()
 	}
 	if len(users) > 0 {
-		inUse = fmt.Sprintf("Secret %s is used by %s. ", secret.Name, list(users))
+		inUse = fmt.Sprintf("Secret %s is used by %s. ", secret.Name, words.Few(users))
 	}
 	protected := secret.Labels[api.Protect] == "true" && (inUse != "" || !collected)
 	if !protected && inUse == "" || k.byHelm(ctx, &secret) {

@@ -135,13 +135,13 @@ func scalar(value string, plain bool) string {
 
 func (f *file) plan(node *yaml.Node, e Edit) (splices []splice, _ error) {
 	path := e.Path
-	for ; len(path) > 0 && Field(node, path[0]) != nil; path = path[1:] {
-		node = Field(node, path[0])
+	for ; len(path) > 0 && field(node, path[0]) != nil; path = path[1:] {
+		node = field(node, path[0])
 	}
 	block := node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle == 0
 	var added []string
 	for _, name := range slices.Sorted(maps.Keys(e.Values)) {
-		if old := Field(node, name); old != nil && len(path) == 0 {
+		if old := field(node, name); old != nil && len(path) == 0 {
 			splices = append(splices, f.replace(old, scalar(e.Values[name], old.Style == 0)))
 		} else {
 			added = append(added, scalar(name, block)+": "+scalar(e.Values[name], block))

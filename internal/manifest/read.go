@@ -19,27 +19,19 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// MaxSize bounds one file or stream.
-const MaxSize = 64 << 20
+// maxSize bounds one file or stream.
+const maxSize = 64 << 20
 
-// Problem is a fault at a line.
-type Problem struct {
-	Line int
-	What string
-}
-
-func (p *Problem) Error() string { return fmt.Sprintf("line %d: %s", p.Line, p.What) }
-
-// At makes a Problem.
+// At makes an error for a line.
 func At(line int, format string, args ...any) error {
-	return &Problem{line, fmt.Sprintf(format, args...)}
+	return fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...))
 }
 
-// ReadAll reads a stream up to MaxSize.
+// ReadAll reads a stream up to maxSize.
 func ReadAll(r io.Reader) ([]byte, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
-	if len(raw) > MaxSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", MaxSize>>20)
+	raw, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if len(raw) > maxSize {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxSize>>20)
 	}
 	return raw, err
 }
@@ -139,6 +131,9 @@ func jsonNodes(text string) (nodes []*yaml.Node, _ error) {
 			return []*yaml.Node{}, err
 		}
 	}
+	if rest := strings.TrimSpace(text[decoder.InputOffset():]); rest != "" {
+		return []*yaml.Node{}, At(1+strings.Count(text[:strings.LastIndex(text, rest)], "\n"), "this bracket closes nothing")
+	}
 	return nodes, nil
 }
 
@@ -146,11 +141,11 @@ func add(documents []Document, node *yaml.Node) (_ []Document, err error) {
 	if node.Tag == "!!null" {
 		return documents, nil
 	}
-	kind := Field(node, "kind")
+	kind := field(node, "kind")
 	if kind == nil {
 		return nil, At(node.Line, "this is not a Kubernetes object: it has no kind")
 	}
-	if items := Field(node, "items"); items != nil && strings.HasSuffix(kind.Value, "List") {
+	if items := field(node, "items"); items != nil && strings.HasSuffix(kind.Value, "List") {
 		for i := 0; i < len(items.Content) && err == nil; i++ {
 			documents, err = add(documents, items.Content[i])
 		}
@@ -176,7 +171,7 @@ func resolve(node *yaml.Node, budget *int) (_ *yaml.Node, err error) {
 		node = node.Alias
 	}
 	if *budget < 0 {
-		return nil, At(node.Line, "this object is too large once its aliases are written out")
+		return nil, At(node.Line, "this object has more than a million nodes once its aliases are written out, each of which counts as a hundred")
 	}
 	clone := &yaml.Node{Kind: node.Kind, Style: node.Style, Value: node.Value, Content: make([]*yaml.Node, len(node.Content))}
 	if node.Style&yaml.TaggedStyle != 0 {
@@ -197,29 +192,29 @@ func resolve(node *yaml.Node, budget *int) (_ *yaml.Node, err error) {
 	return clone, nil
 }
 
-// Field follows keys down from a node. It returns nil if one is missing.
-func Field(node *yaml.Node, path ...string) *yaml.Node {
+// field follows keys down from a node. It returns nil if one is missing.
+func field(node *yaml.Node, path ...string) *yaml.Node {
 	for _, name := range path {
-		if _, node = entry(node, name); node == nil {
+		if node = entry(node, name); node == nil {
 			return nil
 		}
 	}
 	return node
 }
 
-func entry(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+func entry(mapping *yaml.Node, name string) *yaml.Node {
 	for i := 0; mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == name {
-			return mapping.Content[i], mapping.Content[i+1]
+			return mapping.Content[i+1]
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // Line is that of a field, or of the nearest one above it that is there.
 func (d Document) Line(path ...string) int {
 	for ; len(path) > 0; path = path[:len(path)-1] {
-		if node := Field(d.Node, path...); node != nil {
+		if node := field(d.Node, path...); node != nil {
 			return node.Line
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	dopplerapi "github.com/lockstep-secrets/lockstep/api/doppler/v1alpha1"
 )
 
 // Annotations that Helm reads or writes.
@@ -41,7 +42,7 @@ func Annotations(all map[string]string) map[string]string {
 	var kept map[string]string
 	for key, value := range all {
 		if strings.HasPrefix(key, api.Prefix) || strings.Contains(key, "reloader.stakater.com/") ||
-			key == "secrets.doppler.com/reload" || key == HelmRelease || key == HelmHook {
+			key == dopplerapi.Reload || key == HelmRelease || key == HelmHook {
 			if kept == nil {
 				kept = map[string]string{}
 			}

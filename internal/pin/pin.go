@@ -88,7 +88,7 @@ func Stream(raw []byte) ([]byte, error) {
 			continue
 		}
 		path, pins := workload.TemplatePath(d.GetKind()), map[string]string{}
-		for _, name := range use.Secrets(use.Where(workload.TemplateUses(template), func(u use.Use) bool { return u.How != use.Node })) {
+		for _, name := range use.Secrets(use.Where(workload.TemplateUses(template, d), func(u use.Use) bool { return u.How != use.Node })) {
 			for _, g := range all {
 				if g.feeds(types.NamespacedName{Namespace: d.GetNamespace(), Name: name}) {
 					pins[name] = name + "=" + g.token

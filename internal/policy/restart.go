@@ -5,12 +5,10 @@ import (
 	"time"
 
 	"github.com/lockstep-secrets/lockstep/api"
+	dopplerapi "github.com/lockstep-secrets/lockstep/api/doppler/v1alpha1"
 	"github.com/lockstep-secrets/lockstep/internal/use"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
-
-// DopplerReload is the Doppler operator's opt-in.
-const DopplerReload = "secrets.doppler.com/reload"
 
 // Peers says which other tools' annotations count.
 type Peers struct{ Reloader, Doppler bool }
@@ -46,7 +44,7 @@ func RestartOf(pod *workload.Pod, chain workload.Chain, namespace map[string]str
 	if refused := !r.all && level >= 0 && level <= 1; refused {
 		return r
 	}
-	if value, level := l.nearest(DopplerReload); value == "true" && level <= 1 {
+	if value, level := l.nearest(dopplerapi.Reload); value == "true" && level <= 1 {
 		if r.doppler, r.OnPod = peers.Doppler, r.OnPod || peers.Doppler && level == 0; !peers.Doppler {
 			r.Unheard = "doppler.serve"
 		}

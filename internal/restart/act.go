@@ -56,11 +56,11 @@ func (c *controller) carryOut(ctx context.Context, s *State, t Target) (Plan, er
 // refuse turns an action that the cluster did not allow into a wait.
 func (p *Plan) refuse(r *refusal) {
 	for _, j := range p.Pods {
-		if j.Verdict.Reason == restarting {
-			j.Verdict.Reason, j.Verdict.Message = blocked, describe(j.Changes)+". "+r.note
+		if j.Verdict.Reason == api.Restarting {
+			j.Verdict.Reason, j.Verdict.Message = api.Blocked, describe(j.Changes)+". "+r.note
 		}
 	}
-	p.Step = Step{Reason: blocked, Note: r.note, Stuck: r.lasting, Again: 2 * time.Second}
+	p.Step = Step{Reason: api.Blocked, Note: r.note, Stuck: r.lasting, Again: 2 * time.Second}
 	if r.lasting {
 		p.Again = 10 * time.Second
 	}
@@ -187,8 +187,8 @@ func (c *controller) reportProblems(s *State) {
 
 func (c *controller) reportStep(s *State, p *Plan) {
 	on := s.Top.Reference()
-	if p.Stuck || p.Reason == wouldRestart {
-		reason := wouldRestart
+	if p.Stuck || p.Reason == api.WouldRestart {
+		reason := api.WouldRestart
 		if p.Stuck {
 			reason = "NotRestarted"
 		}
@@ -199,7 +199,7 @@ func (c *controller) reportStep(s *State, p *Plan) {
 			Message: "The new pods are not becoming ready. While more workloads fail on the new value than work, no others are restarted onto it"})
 	}
 	for _, j := range p.Pods {
-		if j.Verdict.Reason == notOptedIn && (j.Policy.Unheard != "" || j.due()) {
+		if j.Verdict.Reason == api.NotOptedIn && (j.Policy.Unheard != "" || j.due()) {
 			c.Events.Record(event.Event{On: on, Reason: "NotRestarted", Message: j.Verdict.Message})
 		}
 	}

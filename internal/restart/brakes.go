@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
@@ -188,12 +189,12 @@ func (e Entry) taking(s *State, step Step, now time.Time) Entry {
 func brakes(s *State, last, next Entry, now time.Time) Step {
 	// A workload that has failed has nothing to lose, and must get to try a correction.
 	if last.Outcome != Failed && slices.ContainsFunc(next.Values, func(v string) bool { return s.Others.Balance[v] > 0 }) {
-		return Step{Reason: braked, Stuck: true, Again: poll, Note: "It is not restarted, because other workloads did not become ready on this value. Correct the value"}
+		return Step{Reason: api.Braked, Stuck: true, Again: poll, Note: "It is not restarted, because other workloads did not become ready on this value. Correct the value"}
 	}
 	if over := next.Streak - freeRestarts; over > 0 && next.Streak != last.Streak {
 		delay := min(s.Backoff<<min(over-1, 10), maxDelay)
 		if left := last.Began.Add(delay).Sub(now); left > 0 {
-			return Step{Reason: braked, Again: left, Note: fmt.Sprintf("It keeps going stale, so its restarts are now %s apart", delay)}
+			return Step{Reason: api.Braked, Again: left, Note: fmt.Sprintf("It keeps going stale, so its restarts are now %s apart", delay)}
 		}
 	}
 	if last.Outcome != Running && s.Others.Running >= s.MaxConcurrent {

@@ -75,18 +75,6 @@ type Step struct {
 	Again time.Duration
 }
 
-// Reasons of the Current condition.
-const (
-	notOptedIn   = "NotOptedIn"
-	neverRestart = "NeverRestarted"
-	leftAlone    = "LeftAlone"
-	waiting      = "Waiting"
-	braked       = "Braked"
-	blocked      = "Blocked"
-	restarting   = "Restarting"
-	wouldRestart = "WouldRestart"
-)
-
 // Decide finds the stale pods of a workload, and what should happen to it.
 func Decide(s *State, now time.Time) Plan {
 	var p Plan
@@ -125,15 +113,15 @@ func exempt(s *State, j *Judgement) Step {
 	bare := s.Top.Kind == workload.BarePod
 	switch {
 	case !j.Lasting || s.Top.Kind == workload.Job || s.Top.Kind == workload.CronJob:
-		return Step{Reason: neverRestart, Note: "A pod that runs to completion is never restarted; the next run gets the new data"}
+		return Step{Reason: api.NeverRestarted, Note: "A pod that runs to completion is never restarted; the next run gets the new data"}
 	case !j.due() && j.Policy.Unheard != "":
-		return Step{Reason: notOptedIn, Note: "Its annotation counts only with the chart value " + j.Policy.Unheard + "=true"}
+		return Step{Reason: api.NotOptedIn, Note: "Its annotation counts only with the chart value " + j.Policy.Unheard + "=true"}
 	case !j.due():
-		return Step{Reason: notOptedIn, Note: "To have it restarted, annotate the workload with " + api.Restart + `: "true"`}
+		return Step{Reason: api.NotOptedIn, Note: "To have it restarted, annotate the workload with " + api.Restart + `: "true"`}
 	case bare && !j.Policy.OnPod:
-		return Step{Reason: notOptedIn, Note: "A bare Pod is replaced only if it has " + api.Restart + `: "true" itself`}
+		return Step{Reason: api.NotOptedIn, Note: "A bare Pod is replaced only if it has " + api.Restart + `: "true" itself`}
 	case !bare && needsOwnOptIn(s.Top) && !j.Policy.Own:
-		return Step{Reason: notOptedIn, Note: "Pods of this owner are evicted only if it or they have " + api.Restart + `: "true"`}
+		return Step{Reason: api.NotOptedIn, Note: "Pods of this owner are evicted only if it or they have " + api.Restart + `: "true"`}
 	}
 	return Step{}
 }
@@ -175,7 +163,7 @@ func next(s *State, p *Plan, due []*Judgement, now time.Time) (Step, Entry) {
 		return wait, Entry{}
 	}
 	if !s.Enforcing {
-		return Step{Reason: wouldRestart, Note: "It would be restarted, but Lockstep is not enforcing"}, Entry{}
+		return Step{Reason: api.WouldRestart, Note: "It would be restarted, but Lockstep is not enforcing"}, Entry{}
 	}
 	if brake := brakes(s, p.Settled, entry, now); brake.Reason != "" {
 		return brake, Entry{}
@@ -185,13 +173,13 @@ func next(s *State, p *Plan, due []*Judgement, now time.Time) (Step, Entry) {
 
 func untouchable(s *State) Step {
 	alone := func(why string) Step {
-		return Step{Reason: leftAlone, Stuck: true, Note: "It is not restarted, because " + why}
+		return Step{Reason: api.LeftAlone, Stuck: true, Note: "It is not restarted, because " + why}
 	}
 	switch {
 	case s.Top.DeletionTimestamp != nil:
-		return Step{Reason: leftAlone, Note: "Its workload is being deleted"}
+		return Step{Reason: api.LeftAlone, Note: "Its workload is being deleted"}
 	case rolls(s.Top) && s.Top.ResourceVersion == "":
-		return Step{Reason: leftAlone, Again: 30 * time.Second, Note: "Its workload is gone, or cannot be read"}
+		return Step{Reason: api.LeftAlone, Again: 30 * time.Second, Note: "Its workload is gone, or cannot be read"}
 	case s.Top.Paused:
 		return alone("the Deployment is paused")
 	case s.Top.Partitioned:

@@ -109,7 +109,7 @@ func TestStaleness(t *testing.T) {
 		"an undated removal":           {"patch", allKeys, secret(500, "a", "1"), nil},
 		"a required key is gone":       {"current", keyA, secret(50, "b", "1"), nil},
 		"a required Secret is gone":    {"current", keyA, nil, nil},
-		"and another key changed":      {waiting, append([]use.Use{{Ref: db, Key: "b", Container: "c"}}, keyA...), secret(50, "b", "2"), nil},
+		"and another key changed":      {api.Waiting, append([]use.Use{{Ref: db, Key: "b", Container: "c"}}, keyA...), secret(50, "b", "2"), nil},
 		"an optional Secret is gone": {"patch", []use.Use{{Ref: db, Container: "c", Optional: true}}, nil,
 			func(s *State) { s.Members[0].Verdict.Since = ago(5) }},
 		"a pull secret":               {"current", []use.Use{{Ref: db, How: use.Node}}, changed, nil},
@@ -142,32 +142,32 @@ func TestWhatHappens(t *testing.T) {
 		annotations map[string]string
 		edit        func(*State)
 	}{
-		"not opted in":             {notOptedIn, deployment, nil, nil},
-		"a Job":                    {neverRestart, workload.Job, optIn, nil},
+		"not opted in":             {api.NotOptedIn, deployment, nil, nil},
+		"a Job":                    {api.NeverRestarted, workload.Job, optIn, nil},
 		"a Rollout":                {"restart-at", workload.Rollout, optIn, nil},
-		"a Rollout is restarting":  {restarting, workload.Rollout, optIn, func(s *State) { s.Top.RestartAt = ago(5) }},
+		"a Rollout is restarting":  {api.Restarting, workload.Rollout, optIn, func(s *State) { s.Top.RestartAt = ago(5) }},
 		"another controller":       {"evict app-1", "CloneSet.example.com", optIn, nil},
-		"only for Reloader":        {notOptedIn, "CloneSet.example.com", reloader("", "auto"), nil},
+		"only for Reloader":        {api.NotOptedIn, "CloneSet.example.com", reloader("", "auto"), nil},
 		"a ReplicaSet":             {"evict app-1", set, optIn, nil},
 		"the unready pod first":    {"evict app-0", set, optIn, func(s *State) { s.Members[0].Ready = false }},
-		"a replacement is unready": {restarting, set, optIn, replaced},
-		"a replacement is missing": {restarting, set, optIn, func(s *State) { s.Top.Replicas = 3 }},
-		"a rollout is under way":   {restarting, deployment, optIn, func(s *State) { s.Top.Template = "newer" }},
+		"a replacement is unready": {api.Restarting, set, optIn, replaced},
+		"a replacement is missing": {api.Restarting, set, optIn, func(s *State) { s.Top.Replicas = 3 }},
+		"a rollout is under way":   {api.Restarting, deployment, optIn, func(s *State) { s.Top.Template = "newer" }},
 		"a wedged StatefulSet":     {"evict app-1", stateful, optIn, func(s *State) { s.Top.Revision, s.Top.RestartedAt, s.Members[1].Ready = "new", "x", false }},
 		"the patch was undone": {"evict app-1", deployment, optIn, func(s *State) {
 			s.Top.Generation, s.Last = 3, Entry{Version: 1, Outcome: Running, Began: ago(9), Stepped: ago(9), Values: []string{value}, Token: "x", Generation: 1}
 		}},
-		"not quiet yet":  {waiting, deployment, optIn, func(s *State) { s.Data[db] = secret(1, "a", "2") }},
+		"not quiet yet":  {api.Waiting, deployment, optIn, func(s *State) { s.Data[db] = secret(1, "a", "2") }},
 		"never quiet":    {"patch", deployment, optIn, func(s *State) { s.Data[db], s.Members[0].Verdict.Since = secret(1, "a", "2"), ago(61) }},
-		"a pause period": {waiting, deployment, reloader("", "auto", "deployment.", "pause-period"), nil},
-		"a source is pending": {waiting, deployment, optIn, func(s *State) {
+		"a pause period": {api.Waiting, deployment, reloader("", "auto", "deployment.", "pause-period"), nil},
+		"a source is pending": {api.Waiting, deployment, optIn, func(s *State) {
 			s.Sources = map[string][]*source.Source{"db": {{Kind: source.Sealed, Phase: source.Pending, Changed: ago(5)}}}
 		}},
-		"audit":       {wouldRestart, deployment, optIn, func(s *State) { s.Enforcing = false }},
-		"no slot":     {waiting, deployment, optIn, func(s *State) { s.Others.Running = 2 }},
-		"a bad value": {braked, deployment, optIn, func(s *State) { s.Others.Balance = map[string]int{value: 1} }},
+		"audit":       {api.WouldRestart, deployment, optIn, func(s *State) { s.Enforcing = false }},
+		"no slot":     {api.Waiting, deployment, optIn, func(s *State) { s.Others.Running = 2 }},
+		"a bad value": {api.Braked, deployment, optIn, func(s *State) { s.Others.Balance = map[string]int{value: 1} }},
 		"another one": {"patch", deployment, optIn, func(s *State) { s.Others.Balance = map[string]int{"other": 1} }},
-		"a streak": {braked, deployment, optIn, func(s *State) {
+		"a streak": {api.Braked, deployment, optIn, func(s *State) {
 			s.Last = Entry{Version: 1, Outcome: Succeeded, Began: ago(60), Stepped: ago(60), Streak: 6}
 		}},
 	} {

@@ -15,9 +15,6 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/object"
 )
 
-// recordLabel marks what this package stores in the operator's namespace.
-const recordLabel = api.Prefix + "record"
-
 // ledger keeps each workload's latest restart in a ConfigMap, so that a new leader has the same brakes on.
 // Only the leader writes it, and so answers from memory.
 type ledger struct {
@@ -36,7 +33,7 @@ func (l *ledger) load(ctx context.Context) (targets []Target, _ error) {
 		return nil, nil
 	}
 	var list corev1.ConfigMapList
-	if err := l.client.List(ctx, &list, client.InNamespace(l.namespace), client.MatchingLabels{recordLabel: "restart"}); err != nil {
+	if err := l.client.List(ctx, &list, client.InNamespace(l.namespace), client.MatchingLabels{api.Record: "restart"}); err != nil {
 		return nil, err
 	}
 	l.entries = map[Target]Entry{}
@@ -79,7 +76,7 @@ func (l *ledger) put(ctx context.Context, t Target, e Entry) error {
 		return err
 	}
 	stored := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: "lockstep-restart-" + object.Digest(t), Labels: map[string]string{recordLabel: "restart"}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: "lockstep-restart-" + object.Digest(t), Labels: map[string]string{api.Record: "restart"}},
 		Data:       map[string]string{"entry": string(encoded)},
 	}
 	if e.Version == 0 {

@@ -13,7 +13,7 @@ const underway = "It is being replaced"
 
 // method chooses how to restart. It gives no action while the due pods are being replaced already.
 func method(s *State, due []*Judgement, entry Entry) Step {
-	step := Step{Reason: restarting, Note: underway}
+	step := Step{Reason: api.Restarting, Note: underway}
 	if !s.Top.Observed {
 		return step
 	}

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/lockstep-secrets/lockstep/api"
 	"github.com/lockstep-secrets/lockstep/internal/cluster"
 	"github.com/lockstep-secrets/lockstep/internal/control"
 	"github.com/lockstep-secrets/lockstep/internal/event"
@@ -54,7 +55,7 @@ func recordedPod(record metav1.Object) types.NamespacedName {
 
 func (r *replacer) secretFor(pod types.NamespacedName) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
-		Namespace: r.namespace, Name: podRecordName(pod), Labels: map[string]string{recordLabel: "pod"}, Annotations: map[string]string{podRecordFor: pod.String()},
+		Namespace: r.namespace, Name: podRecordName(pod), Labels: map[string]string{api.Record: "pod"}, Annotations: map[string]string{podRecordFor: pod.String()},
 	}}
 }
 
@@ -65,7 +66,7 @@ func (r *replacer) rehearse(ctx context.Context, pod *workload.Pod) error {
 		return client.IgnoreNotFound(err)
 	}
 	if full.Size() > corev1.MaxSecretSize/2 {
-		return &refusal{"It is not replaced, because it is too large to record", true}
+		return &refusal{"It is not replaced, because it is larger than the 512 KiB that can be recorded", true}
 	}
 	return asRefusal(client.IgnoreAlreadyExists(r.Create(ctx, successor(&full), client.DryRunAll)), "It is not replaced, because it could not be created again")
 }
@@ -172,7 +173,7 @@ func Finish(ctx context.Context, c *cluster.Clients, namespace string) error {
 	r := &replacer{Clients: c, namespace: namespace, record: func(event.Event) bool { return false }}
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		var records corev1.SecretList
-		if err := c.List(ctx, &records, client.InNamespace(namespace), client.MatchingLabels{recordLabel: "pod"}); err != nil {
+		if err := c.List(ctx, &records, client.InNamespace(namespace), client.MatchingLabels{api.Record: "pod"}); err != nil {
 			return false, err
 		}
 		for i := range records.Items {

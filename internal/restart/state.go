@@ -31,8 +31,19 @@ func (c *controller) targetOfPod(p *workload.Pod) Target { return targetOf(c.Cac
 func (c *controller) state(ctx context.Context, t Target, live bool) (*State, error) {
 	identity, look := c.Identity.Load(), c.Look(t.Namespace)
 	s := &State{Options: c.options, Timing: c.Timing, Key: &identity.Key, Installed: identity.Installed, Enforcing: c.Enforcing(), Last: c.ledger.get(t)}
+	pods := c.pods(t)
+	if len(pods) == 0 {
+		return nil, nil
+	}
+	// Records come before the workload, or a deploy could write it and finish in between, and seem not to have been.
+	if live {
+		releases, err := look.Releases(ctx, c.Cache.Chain(pods[0]).Top(pods[0]), 0)
+		if s.Deploys = releases.Deploys; err != nil {
+			return nil, err
+		}
+	}
 	var uses []use.Use
-	for _, pod := range c.pods(t) {
+	for _, pod := range pods {
 		m := Member{Pod: pod, Chain: c.Cache.Chain(pod)}
 		// Nothing watches the kinds that are not built in.
 		if live || t.UID != "" && cluster.Empty(t.Kind) == nil {
@@ -53,17 +64,12 @@ func (c *controller) state(ctx context.Context, t Target, live bool) (*State, er
 			uses = append(uses, m.Uses...)
 		}
 	}
-	if s.Top == nil {
-		return nil, nil
-	}
 	if !live {
 		s.Used = c.Cache.Used(t.Namespace, use.Refs(uses))
 		return s, nil
 	}
-	releases, err := look.Releases(ctx, s.Top, 0)
-	if s.Deploys = releases.Deploys; err == nil {
-		s.Used, err = look.Used(ctx, use.Refs(uses))
-	}
+	var err error
+	s.Used, err = look.Used(ctx, use.Refs(uses))
 	return s, err
 }
 

@@ -18,7 +18,7 @@ import (
 const poll = time.Second
 
 func waitFor(again time.Duration, format string, args ...any) Step {
-	return Step{Reason: waiting, Again: again, Note: "Its restart waits for " + fmt.Sprintf(format, args...)}
+	return Step{Reason: api.Waiting, Again: again, Note: "Its restart waits for " + fmt.Sprintf(format, args...)}
 }
 
 // unsettled gives a reason to wait while more changes may be coming, so that all of them cause one restart.

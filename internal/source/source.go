@@ -4,7 +4,6 @@ package source
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -110,11 +109,6 @@ func (s *Source) Follow(last *Source, now time.Time) {
 
 // Owes reports whether the Secret may yet change to what the source says.
 func (s *Source) Owes() bool { return s.Phase == Pending || s.Phase == Failed && !s.Wrote }
-
-// Reference points an event at the source.
-func (s *Source) Reference() corev1.ObjectReference {
-	return corev1.ObjectReference{APIVersion: s.APIVersion, Kind: s.Kind.Kind, Namespace: s.Namespace, Name: s.Name, UID: s.UID}
-}
 
 func (s *Source) String() string { return s.Kind.Kind + "/" + s.Name }
 

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/lockstep-secrets/lockstep/internal/use"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 // Without All, so many Secrets are shown, so many workloads of each, and so many pods of each of those. The rest are counted.
@@ -28,12 +28,7 @@ type Printer struct {
 
 // line writes some text behind a branch of the tree, and wraps it under that.
 func (p Printer) line(branch, under, format string, args ...any) {
-	text := strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, fmt.Sprintf(format, args...))
+	text := words.Printable(fmt.Sprintf(format, args...))
 	room := max(p.Width-len([]rune(under)), 20)
 	for line := range strings.SplitSeq(wordwrap.WrapString(text, uint(room)), "\n") {
 		// A name may be longer than a line, and the terminal would break it through the tree.
@@ -60,19 +55,11 @@ func (p Printer) state(i Item) string {
 	return text
 }
 
-// Count puts a number before a noun, in the plural if it must be.
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprint(n, " ", noun, "s")
-}
-
 func (r *Report) summary() string {
 	var parts []string
 	for _, state := range slices.Backward(States) {
 		if n := r.Counts[state]; n > 0 {
-			parts = append(parts, Count(n, map[State]string{Pending: "source", Failing: "source", Missing: "object", Held: "pod", Stale: "pod"}[state])+" "+string(state))
+			parts = append(parts, words.Count(n, map[State]string{Pending: "source", Failing: "source", Missing: "object", Held: "pod", Stale: "pod"}[state])+" "+string(state))
 		}
 	}
 	switch {
@@ -130,7 +117,7 @@ func more(states []State, noun string) string {
 			parts = append(parts, fmt.Sprint(n, " ", state))
 		}
 	}
-	return Count(len(states), "more "+noun) + ", " + strings.Join(parts, ", ")
+	return words.Count(len(states), "more "+noun) + ", " + strings.Join(parts, ", ")
 }
 
 // branches writes the worst few of some things under an indent, and sums up the rest.
@@ -171,7 +158,7 @@ func (p Printer) secret(s *Secret) {
 		if len(trouble) == 0 && w.Pods[0].Inferred {
 			note = " (inferred)"
 		}
-		p.line(branch, under, "%s  %s, %s%s", w.Name, Count(len(w.Pods), "pod"), w.State, note)
+		p.line(branch, under, "%s  %s, %s%s", w.Name, words.Count(len(w.Pods), "pod"), w.State, note)
 		branches(p, under, "pod", fewPods, trouble, func(pod Item) State { return pod.State }, func(pod Item, branch, under string) {
 			if pod.Message == said && said != "" {
 				pod.Message = "likewise"

@@ -1,6 +1,10 @@
 package status
 
-import "time"
+import (
+	"time"
+
+	"github.com/lockstep-secrets/lockstep/api"
+)
 
 // judged is how long the operator gets to mark the users of a Secret that has just been written.
 const judged = 3 * time.Second
@@ -23,9 +27,9 @@ func (s *Secret) Awaited(users bool, now time.Time) (what string, hopeless bool)
 	for _, w := range s.Workloads {
 		for _, pod := range w.Pods {
 			switch {
-			case pod.Reason == "NotOptedIn", pod.Reason == "LeftAlone", pod.Reason == "WouldRestart":
+			case pod.Reason == api.NotOptedIn, pod.Reason == api.LeftAlone, pod.Reason == api.WouldRestart:
 				return pod.Name + " is stale: " + pod.Message, true
-			case pod.State != Current && pod.Reason != "NeverRestarted":
+			case pod.State != Current && pod.Reason != api.NeverRestarted:
 				what = pod.Name + " is " + string(pod.State)
 			case pod.Starting:
 				what = pod.Name + " is not ready"

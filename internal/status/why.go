@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lockstep-secrets/lockstep/api"
+	"github.com/lockstep-secrets/lockstep/internal/words"
 )
 
 // About narrows a report to one object, named as the report names it. It has no Secrets if the object is not in it.
@@ -55,13 +58,6 @@ func troubles(s *Secret) (all []*trouble) {
 	return all
 }
 
-func few(names []string) string {
-	if len(names) > fewWorkloads {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:fewWorkloads], ", "), len(names)-fewWorkloads)
-	}
-	return strings.Join(names, ", ")
-}
-
 // Why explains a narrowed report in sentences, and says whether all is well.
 func (p Printer) Why(r *Report) (sentences []string, well bool) {
 	var advice []string
@@ -78,9 +74,9 @@ func (p Printer) Why(r *Report) (sentences []string, well bool) {
 		}
 		for _, g := range troubles(s) {
 			well = false
-			who, one := few(g.pods)+" has", "it"
+			who, one := words.Few(g.pods)+" has", "it"
 			if len(g.pods) > 1 {
-				who, one = few(g.pods)+" have", "one"
+				who, one = words.Few(g.pods)+" have", "one"
 			}
 			if g.State == Held {
 				add(&sentences, "%s been held for %s. The hold is for %s.", who, p.age(g.Since), g.Message)
@@ -88,11 +84,11 @@ func (p Printer) Why(r *Report) (sentences []string, well bool) {
 				continue
 			}
 			add(&sentences, "%s been %s.", who, p.state(g.Item))
-			if g.Reason != "Restarting" && g.Reason != "Waiting" && g.Reason != "NeverRestarted" && !g.bare {
+			if g.Reason != api.Restarting && g.Reason != api.Waiting && g.Reason != api.NeverRestarted && !g.bare {
 				add(&advice, "To replace %s now:\nkubectl -n %s delete %s", one, s.Namespace, g.Name)
 			}
 		}
-		add(&sentences, "%s is used by %s.", s, cmp.Or(few(users), "no running pod"))
+		add(&sentences, "%s is used by %s.", s, cmp.Or(words.Few(users), "no running pod"))
 		for _, source := range s.Sources {
 			add(&sentences, "It comes from %s, which is %s.", source.Name, p.state(source))
 			if well = well && source.State == Current; source.State == Failing {

@@ -15,7 +15,7 @@ var RootCA = Ref{ConfigMap, "kube-root-ca.crt"}
 func Of(spec *corev1.PodSpec) []Use {
 	var uses []Use
 	mounted := map[string]bool{}
-	for _, c := range Containers(spec) {
+	for _, c := range containers(spec) {
 		uses = append(uses, ofEnv(&c)...)
 		for _, mount := range c.VolumeMounts {
 			mounted[mount.Name] = true
@@ -40,8 +40,8 @@ func Of(spec *corev1.PodSpec) []Use {
 	return slices.Clip(slices.DeleteFunc(uses, func(u Use) bool { return u.Ref == RootCA || u.Name == "" }))
 }
 
-// Containers lists a pod's containers of every kind.
-func Containers(spec *corev1.PodSpec) []corev1.Container {
+// containers lists a pod's containers of every kind.
+func containers(spec *corev1.PodSpec) []corev1.Container {
 	all := slices.Concat(spec.InitContainers, spec.Containers)
 	for _, c := range spec.EphemeralContainers {
 		all = append(all, corev1.Container(c.EphemeralContainerCommon))

@@ -18,7 +18,7 @@ func Climb(p *Pod, read func(*metav1.OwnerReference) (*Workload, error)) (Chain,
 			return nil, err
 		}
 		if w == nil || w.UID != ref.UID {
-			w = Unread(p.Namespace, ref)
+			w = unread(p.Namespace, ref)
 		}
 		chain, ref = append(chain, w), metav1.GetControllerOfNoCopy(w)
 		if ref != nil && !climbs(w.Kind, KindOf(ref.APIVersion, ref.Kind)) {

@@ -1,10 +1,12 @@
 package workload
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 
@@ -36,10 +38,10 @@ func TemplateOf(u *unstructured.Unstructured) *corev1.PodTemplateSpec {
 	return &template
 }
 
-// TemplateUses lists what a template's spec uses, and what its annotations declare.
-func TemplateUses(t *corev1.PodTemplateSpec) []use.Use {
+// TemplateUses lists what a template's spec uses, and what its annotations or else its workload's declare.
+func TemplateUses(t *corev1.PodTemplateSpec, w metav1.Object) []use.Use {
 	uses := use.Of(&t.Spec)
-	for item := range strings.SplitSeq(t.Annotations[api.Uses], ",") {
+	for item := range strings.SplitSeq(cmp.Or(t.Annotations[api.Uses], w.GetAnnotations()[api.Uses]), ",") {
 		if ref, err := use.ParseRef(strings.TrimSpace(item)); err == nil {
 			uses = append(uses, use.Use{Ref: ref, How: use.Declared})
 		}

@@ -98,14 +98,14 @@ func Of(o metav1.Object) *Workload {
 		delete(t.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 		w.Template, w.RestartedAt = object.Digest(t), t.Annotations[api.RestartedAt]
 		if w.Kind != ReplicaSet || w.OwnerReferences == nil {
-			w.Uses = TemplateUses(&t)
+			w.Uses = TemplateUses(&t, o)
 		}
 	}
 	return w
 }
 
-// Unread stands for an owner of which only the reference is known.
-func Unread(namespace string, ref *metav1.OwnerReference) *Workload {
+// unread stands for an owner of which only the reference is known.
+func unread(namespace string, ref *metav1.OwnerReference) *Workload {
 	return &Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: ref.Name, UID: ref.UID},
 		APIVersion: ref.APIVersion, Kind: KindOf(ref.APIVersion, ref.Kind), Observed: true,

@@ -180,6 +180,22 @@ func TestExampleMovesToGenerated(t *testing.T) {
 	})
 }
 
+func TestLibraryChartTakesAValueOrASecret(t *testing.T) {
+	s := shared(t)
+	s.run("helm4", "install", "shop", example("fixed"), "--set", "db.password=given")
+	s.awaitValue("shop", 1, "PASSWORD", "given")
+	s.setSecret("mine", text{"password": "existing"})
+	s.run("helm4", "upgrade", "shop", example("fixed"), "--set", "db.existingSecret=mine")
+	s.awaitValue("shop", 1, "PASSWORD", "existing")
+	equal(s, "the chart's own Secret exists", s.exists("shop-db", &corev1.Secret{}), false)
+
+	s.run("helm4", "upgrade", "shop", example("fixed"), "--reset-values")
+	s.kubectl("wait", "generatedsecret/shop-db", "--for=condition=Ready")
+	s.awaitValue("shop", 1, "PASSWORD", s.values("shop-db")["password"])
+	s.run("helm4", "upgrade", "shop", example("fixed"), "--set", "db.password=again", "--take-ownership", "--force-conflicts")
+	s.awaitValue("shop", 1, "PASSWORD", "again")
+}
+
 // Lockstep never works in its own namespace, so there Helm does just what the check predicts.
 func TestPredictionsComeTrue(t *testing.T) {
 	t.Parallel()

@@ -110,6 +110,11 @@ func TestPodsThatAreNotHeld(t *testing.T) {
 		s.says(pods[0].Annotations[api.Stamp], `"secret/db":{"V":`)
 	}
 	s.neverHeld(s.awaitPods("app=absent", 1, "scheduled", func(p *workload.Pod) bool { return p.Bound }))
+	crowded := manifest(workload.BarePod, "crowded", text{"a": strings.Repeat("x", 255<<10)}, podSpec("db"))
+	_, warning, err := s.try(crowded, "kubectl", "create", "-f", "-")
+	s.ok(err)
+	s.says(warning, "more than 200 KiB of annotations")
+	s.neverHeld(s.pods("app=crowded"))
 
 	s.apply(s.seal("db", text{"V": "v2"}))
 	released := s.awaitPods("app=db", 1, "released", func(p *workload.Pod) bool { return !p.Held })[0]

@@ -135,6 +135,15 @@ func TestHelmfileKeepsASecret(t *testing.T) {
 	equal(s, "deletes", deletes(), 0)
 	s.awaitEvent("Kept", "db", "revision 2", "Deployment/app")
 	s.says(out+warnings, "drops Secret db, but it is kept")
+
+	unschedulable := s.chart(manifest(workload.Deployment, "app", nil, podSpec("db", "nodeSelector: {a: b}")))
+	failing := filepath.Join(s.files(text{"helmfile.yaml": fmt.Sprintf("releases: [{name: app, chart: %q, atomic: true, timeout: 3}]", unschedulable)}), "helmfile.yaml")
+	_, _, err = s.try("", "helmfile", "-b", helm, "-f", failing, "sync")
+	s.says(fmt.Sprint(err), "has been rolled back")
+	s.run("helm4", "rollback", "app", "1")
+	equal(s, "deletes after the rollbacks", deletes(), 0)
+	s.run("helmfile", "-b", helm, "-f", state, "destroy")
+	equal(s, "the Secret exists", s.exists("db", &corev1.Secret{}), false)
 }
 
 func TestAuditKeepsAndHoldsNothing(t *testing.T) {
@@ -143,6 +152,13 @@ func TestAuditKeepsAndHoldsNothing(t *testing.T) {
 	s.says(s.upgrade("helm4", idle("app", "db")), "not enforcing")
 	equal(s, "the Secret exists", s.exists("db", &corev1.Secret{}), false)
 	s.awaitEvent("WouldKeep", "db")
+
+	// Helm 3 cannot roll back over a source's Secret. Only if Lockstep has kept that does it step in.
+	s.run("helm3", "install", "other", s.chart(plain("x", text{"V": "v1"})))
+	s.run("helm3", "upgrade", "other", s.chart(s.seal("x", text{"V": "v2"})))
+	version := s.awaitSecret("x", text{"V": "v2"}).ResourceVersion
+	_, _, _ = s.try("", "helm3", "rollback", "other", "1")
+	equal(s, "the Secret's version", get(s, "x", &corev1.Secret{}).ResourceVersion, version)
 
 	s.apply(s.seal("sealed", text{"V": "v1"}))
 	s.awaitSecret("sealed", text{"V": "v1"})

@@ -159,7 +159,7 @@ func TestSealedFailuresStayAlone(t *testing.T) {
 		"loop": {func(o *sealedapi.SealedSecret) {
 			o.Spec.Template.Data = templates("T", "{{ range 99999999999 }}{{ end }}")
 		}, "it loops"},
-		"large":   {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("T", `{{ repeat 999999999 .V }}`) }, "more than a Secret can hold"},
+		"large":   {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("T", `{{ repeat 999999999 .V }}`) }, "1 MiB of output"},
 		"leaking": {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("T", `{{ fail .V }}`) }, "it fails at line 1"},
 		"record":  {func(o *sealedapi.SealedSecret) { o.Spec.Template.Metadata.Labels = text{"owner": "helm"} }, "cannot make a Helm release record"},
 		"invalid": {func(o *sealedapi.SealedSecret) { o.Spec.Template.Data = templates("a/b", "x") }, "the API server refused"},

@@ -41,12 +41,17 @@ func TestObservedSources(t *testing.T) {
 	vault := func(status string) string {
 		return "{lastGeneration: 1, conditions: [" + condition("Healthy", status, 1) + ", " + condition("SecretSynced", "True", 1) + "], staticCredsMetaData: {lastVaultRotation: 0, rotationPeriod: 0, ttl: 0}, lastRenewalTime: 0, secretLease: {duration: 0, id: a, renewable: false, requestID: a}}"
 	}
+	infisical := func(status string) string {
+		return "{conditions: [" + condition("secrets.infisical.com/LastReconcileStatus", status, 1) + ", " + condition("secrets.infisical.com/LastSuccessfulReconcileAt", "True", 1) + "]}"
+	}
 	for _, c := range []struct{ apiVersion, kind, spec, written, outage string }{
 		{"external-secrets.io/v1", "ExternalSecret", "{target: {name: db}}", "{syncedResourceVersion: 1-abc}", `{conditions: [{type: Ready, status: "False"}]}`},
 		{"cert-manager.io/v1", "Certificate", "{secretName: db, issuerRef: {name: i}}", "{conditions: [" + condition("Ready", "True", 1) + "]}",
 			"{conditions: [" + condition("Ready", "True", 1) + ", " + condition("Issuing", "False", 1) + "]}"},
 		{"secrets.hashicorp.com/v1beta1", "VaultStaticSecret", "{mount: m, path: p, type: kv-v2, destination: {name: db}}", vault("True"), vault("False")},
 		{"secrets.hashicorp.com/v1beta1", "VaultDynamicSecret", "{mount: m, path: p, destination: {name: db}}", vault("True"), vault("False")},
+		{"secrets.hashicorp.com/v1beta1", "VaultPKISecret", "{mount: m, role: r, destination: {name: db}}", vault("True"), vault("False")},
+		{"secrets.infisical.com/v1beta1", "InfisicalStaticSecret", "{targets: [{kind: Secret, name: db, namespace: NS}]}", infisical("True"), infisical("False")},
 		{"isindir.github.com/v1alpha3", "SopsSecret", "{secretTemplates: [{name: db}]}", "{message: Healthy}", ""},
 		{"onepassword.com/v1", "OnePasswordItem", "{itemPath: p}", "{conditions: [" + condition("Ready", "True", 0) + "]}", ""},
 		{"secrets.infisical.com/v1alpha1", "InfisicalSecret", "{managedKubeSecretReferences: [{secretName: db, secretNamespace: NS}]}",

@@ -45,7 +45,7 @@ var faults = []fault{
 	{name: "writes conflict", outage: true, cause: func(context.Context) { network.set(conflicts) }},
 	{name: "429s", outage: true, cause: func(context.Context) { network.set(throttled) }},
 	{name: "the certificate expires", outage: true, cause: expire},
-	{name: "the operator is upgraded", outage: true, cause: func(ctx context.Context) { generation++; must(install(ctx, generation)) }},
+	{name: "the operator is upgraded", cause: func(ctx context.Context) { generation++; must(install(ctx, generation)) }},
 }
 
 func operatorPods(ctx context.Context) []corev1.Pod {

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// Reload is the annotation with which a workload asks to be restarted.
+const Reload = "secrets.doppler.com/reload"
+
 // GroupVersion is where DopplerSecrets are served.
 var GroupVersion = schema.GroupVersion{Group: "secrets.doppler.com", Version: "v1alpha1"}
 

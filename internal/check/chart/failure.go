@@ -27,7 +27,9 @@ var (
 	location = regexp.MustCompile(`([^\s("]+/templates/[^\s:"]+):(\d+)`)
 	harmless = regexp.MustCompile(`nil pointer evaluating [\w{} .]+|function "\w+" not defined|wrong type for value; expected [\w{}.\[\] ]+; got [\w{}.\[\] ]+|` +
 		`can't evaluate field \w+ in type [\w{}.\[\] ]+|no template "[\w.-]+"|index of untyped nil|invalid value; expected \w+|unexpected EOF|unclosed action|` +
-		`incompatible types for comparison|nested reference name|exceeded maximum template depth|repeat would make too much text`)
+		`incompatible types for comparison|nested reference name|exceeded maximum template depth|repeat would make more than \d+ MiB`)
+	// named finds what a harmless message names, which comes from a value if that went through tpl.
+	named   = regexp.MustCompile(`(?:function "|no template "|field |evaluating .*\.)([\w.-]+)`)
 	message = regexp.MustCompile(`(?s)^(?:execution|parse) error at \([^)]*\): (.*)`)
 	line    = regexp.MustCompile(`line \d+`)
 	pointer = regexp.MustCompile(`at '([^']*)': ((?:missing propert(?:y|ies)|additional propert(?:y|ies)) [^\n]*|got \w+, want [\w ]+)?`)
@@ -44,7 +46,9 @@ func (c *Chart) failure(err error) error {
 	case cause == "nested reference name" || cause == "exceeded maximum template depth":
 		f.Cause = "a template includes itself without end"
 	case cause != "":
-		f.Cause = cause
+		if name := named.FindStringSubmatch(cause); name == nil || c.has(`\b`+regexp.QuoteMeta(name[1])+`\b`) {
+			f.Cause = cause
+		}
 	case said != nil && (strings.HasPrefix(text, "parse") || c.says(strings.TrimSpace(said[1]))):
 		f.Cause = strings.Join(strings.Fields(said[1]), " ")
 	}
@@ -52,8 +56,13 @@ func (c *Chart) failure(err error) error {
 }
 
 // says reports whether a text is the fixed message of a fail or a required, and so was not made from a value.
-func (c *Chart) says(text string) (found bool) {
-	literal, err := regexp.Compile(`\b(fail|required)[\s(]*["` + "`" + `](\s|\\n)*` + regexp.QuoteMeta(text))
+func (c *Chart) says(text string) bool {
+	return c.has(`\b(fail|required)[\s(]*["` + "`" + `](\s|\\n)*` + regexp.QuoteMeta(text))
+}
+
+// has reports whether a template matches a pattern.
+func (c *Chart) has(pattern string) (found bool) {
+	literal, err := regexp.Compile(pattern)
 	walk(c.Chart, nil, func(c *helmchart.Chart, _ []string) {
 		for _, t := range c.Templates {
 			found = found || err == nil && literal.Match(t.Data)

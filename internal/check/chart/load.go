@@ -66,6 +66,9 @@ func load(ref Reference) (*helmchart.Chart, error) {
 		archive, err = download(ref)
 	default:
 		c, err := loader.Load(ref.Chart)
+		if err != nil && strings.Contains(err.Error(), "Chart.yaml file is missing") {
+			err = errors.New("it has no Chart.yaml. To check plain manifests, name their file, or give them on stdin")
+		}
 		if err != nil && strings.Contains(err.Error(), "values.yaml") {
 			err = withoutValues("its values.yaml", err)
 		}

@@ -2,7 +2,6 @@ package chart
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -103,7 +102,7 @@ func (c *Chart) render(r Request) (Files, error) {
 // repeat is the one function that can exhaust memory in a single allocation, before the guard has looked.
 func repeat(count int, text string) (string, error) {
 	if count < 0 || float64(count)*float64(len(text)) > maxMemory/8 {
-		return "", errors.New("repeat would make too much text")
+		return "", fmt.Errorf("repeat would make more than %d MiB", maxMemory/8>>20)
 	}
 	return strings.Repeat(text, count), nil
 }

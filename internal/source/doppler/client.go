@@ -59,7 +59,7 @@ func newService(hosts []string) (*service, error) {
 		transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: !verify}
 		s.clients[verify] = &http.Client{Transport: transport, Timeout: timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			if len(via) > 5 {
-				return fail("Doppler redirects without end")
+				return fail("Doppler redirects more than 5 times")
 			}
 			if auth := via[0].Header.Get("Authorization"); auth != "" {
 				next.Header.Set("Authorization", auth)

@@ -192,7 +192,7 @@ func (c *controller) sync(ctx context.Context, d *dopplerapi.DopplerSecret) (nex
 	a := was.Annotations
 	order.Shape = shapeOf(d, latest.etag, a[linkAnnotation], a[updatedAnnotation])
 	order.Synced = latest.etag != "" && a[etagAnnotation] == latest.etag && a[processorAnnotation] == processorVersion(&d.Spec) && a[formatAnnotation] == d.Spec.Format
-	order.Render = func(ctx context.Context, _ *corev1.Secret) (map[string][]byte, *serve.Shape, error) {
+	order.Render = func(ctx context.Context) (map[string][]byte, *serve.Shape, error) {
 		body, got, err := c.body(ctx, r)
 		if err == nil && got != latest {
 			err = apierrors.NewConflict(corev1.Resource("secrets"), target.Name, errors.New("a newer download has come"))

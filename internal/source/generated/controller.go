@@ -109,7 +109,7 @@ func (c controller) sync(ctx context.Context, g *v1alpha1.GeneratedSecret) error
 	order.Shape = &serve.Shape{Type: t.Type, Labels: t.Labels, Annotations: map[string]string{}}
 	maps.Copy(order.Shape.Annotations, t.Annotations)
 	order.Shape.Annotations[api.Rotations] = s.rotations()
-	order.Render = func(context.Context, *corev1.Secret) (map[string][]byte, *serve.Shape, error) { return data, nil, nil }
+	order.Render = func(context.Context) (map[string][]byte, *serve.Shape, error) { return data, nil, nil }
 	_, _, err = c.WriteOver(ctx, order, live)
 	return err
 }

@@ -25,8 +25,8 @@ const (
 )
 
 var (
-	errLoop = errors.New("it loops, or takes too long")
-	errSize = errors.New("it produces more than a Secret can hold")
+	errLoop = errors.New("it loops, or takes too long: the limits are 200,000 steps, 64 MiB of work and 10 s")
+	errSize = errors.New("it produces too much: the limits are 1 MiB of output, and 4 MiB or 64 levels for one value")
 )
 
 // Run renders the templates of one source, which share one budget.

@@ -29,7 +29,7 @@ func TestRender(t *testing.T) {
 }
 
 func TestRenderRefuses(t *testing.T) {
-	const loops, large = "it loops, or takes too long", "it produces more than a Secret can hold"
+	const loops, large = "it loops, or takes too long", "it produces too much"
 	for text, want := range map[string]string{
 		"\n{{ fail .password }}":           "it fails at line 2",
 		`{{ mustFromJson .password }}`:     "it fails at line 1",
@@ -48,7 +48,7 @@ func TestRenderRefuses(t *testing.T) {
 		`{{ $l := list 1 }}{{ range 60 }}{{ $l = list $l $l }}{{ end }}{{ $l }}`:          large,
 		`{{ $d := dict }}{{ $_ := set $d "self" $d }}{{ $d }}`:                            large,
 	} {
-		if _, err := NewRun().Render(text, values); err == nil || err.Error() != want {
+		if _, err := NewRun().Render(text, values); err == nil || strings.Split(err.Error(), ":")[0] != want {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}

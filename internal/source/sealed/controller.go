@@ -164,12 +164,12 @@ func orderFor(s *sealedapi.SealedSecret, ring Ring) *serve.Order {
 			Templates map[string]*string `json:",omitempty"`
 		}{Label(s), s.Spec.EncryptedData, s.Spec.Data, t.Data}),
 		Keys:   slices.DeleteFunc(slices.Compact(keys), func(name string) bool { text, ok := t.Data[name]; return ok && text == nil }),
-		Synced: IsSynced(s),
+		Synced: isSynced(s),
 		Owned:  t.Metadata.Annotations[sealedapi.SkipOwner] != "true",
 		Access: func(live *corev1.Secret) serve.Access {
 			return serve.Access{Take: live.Annotations[sealedapi.Managed] == "true", Merge: live.Annotations[sealedapi.Patch] == "true"}
 		},
-		Render: func(ctx context.Context, _ *corev1.Secret) (map[string][]byte, *serve.Shape, error) {
+		Render: func(ctx context.Context) (map[string][]byte, *serve.Shape, error) {
 			u, err := ring.Unseal(ctx, s)
 			if err != nil {
 				return nil, nil, err

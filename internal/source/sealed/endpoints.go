@@ -43,7 +43,7 @@ func endpoints(ring func() Ring) http.Handler {
 		withKeys(path, func(w http.ResponseWriter, r *http.Request, keys Ring) {
 			if !limiter.Allow() || !take(slots) {
 				w.Header().Set("Retry-After", "1")
-				http.Error(w, "too many requests", http.StatusTooManyRequests)
+				http.Error(w, "too many requests: the limit is 10 a second, and 4 at once", http.StatusTooManyRequests)
 				return
 			}
 			defer func() { <-slots }()

@@ -6,10 +6,14 @@ import (
 	"encoding/base64"
 
 	sealedapi "github.com/lockstep-secrets/lockstep/api/sealed/v1alpha1"
+	"github.com/lockstep-secrets/lockstep/internal/source/serve"
 )
 
 // SealValues encrypts values as spec.encryptedData holds them.
 func SealValues(to *rsa.PublicKey, label string, values map[string][]byte) (map[string]string, error) {
+	if err := serve.Fits(values); err != nil {
+		return nil, err
+	}
 	encrypted := make(map[string]string, len(values))
 	for name, value := range values {
 		raw, err := Seal(to, label, value)

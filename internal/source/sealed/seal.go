@@ -52,13 +52,6 @@ func FromSecret(secret *corev1.Secret, scope Scope, to *rsa.PublicKey) (*sealeda
 		annotations = nil
 	}
 	s.Spec.Template = sealedapi.Template{Type: secret.Type, Immutable: secret.Immutable, Metadata: sealedapi.Metadata{Labels: secret.Labels, Annotations: annotations}}
-	size := 0
-	for _, value := range secret.Data {
-		size += len(value)
-	}
-	if size > corev1.MaxSecretSize {
-		return nil, errors.New("its data is more than the 1 MiB that a Secret can hold")
-	}
 	var err error
 	s.Spec.EncryptedData, err = SealValues(to, Label(s), secret.Data)
 	return s, err

@@ -13,8 +13,8 @@ import (
 
 func isSyncedCondition(c sealedapi.Condition) bool { return c.Type == sealedapi.Synced }
 
-// IsSynced reports whether the status says that the latest generation was written.
-func IsSynced(s *sealedapi.SealedSecret) bool {
+// isSynced reports whether the status says that the latest generation was written.
+func isSynced(s *sealedapi.SealedSecret) bool {
 	i := slices.IndexFunc(s.Status.Conditions, isSyncedCondition)
 	return i >= 0 && s.Status.Conditions[i].Status == corev1.ConditionTrue && s.Status.ObservedGeneration == s.Generation
 }

@@ -28,8 +28,8 @@ type Order struct {
 	Shape *Shape
 	// Access is what the kind's own rules allow on an existing Secret.
 	Access func(live *corev1.Secret) Access
-	// Render makes the data, and the shape if the order has none. live is nil if there is no Secret.
-	Render func(ctx context.Context, live *corev1.Secret) (map[string][]byte, *Shape, error)
+	// Render makes the data, and the shape if the order has none.
+	Render func(context.Context) (map[string][]byte, *Shape, error)
 }
 
 // Shape is what a source says about its Secret, apart from the data.

@@ -76,7 +76,7 @@ func (o *Order) plan(ctx context.Context, live *corev1.Secret, s situation) (*co
 	}
 	shape, keys := o.Shape, o.Keys
 	if render {
-		data, rendered, err := o.Render(ctx, live)
+		data, rendered, err := o.Render(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +107,7 @@ func (o *Order) plan(ctx context.Context, live *corev1.Secret, s situation) (*co
 	b.Data = b.digest(s.key, stamp.OfSecret(next))
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, api.Baseline, b.String())
 	delete(next.Annotations, api.Successor)
-	return next, possible(live, next)
+	return next, cmp.Or(Fits(next.Data), possible(live, next))
 }
 
 func (o *Order) own(s *corev1.Secret) {
@@ -122,17 +122,23 @@ func (o *Order) own(s *corev1.Secret) {
 	}
 }
 
-// possible explains the writes that must not, or cannot, be made.
-func possible(live, next *corev1.Secret) error {
+// Fits refuses data that no Secret can hold.
+func Fits(data map[string][]byte) error {
 	size := 0
-	for _, value := range next.Data {
+	for _, value := range data {
 		size += len(value)
 	}
+	if size > corev1.MaxSecretSize {
+		return Fail(Refused, "the data is more than the 1 MiB that a Secret can hold. Split it")
+	}
+	return nil
+}
+
+// possible explains the writes that must not, or cannot, be made.
+func possible(live, next *corev1.Secret) error {
 	switch {
 	case next.Type == intent.RecordType || strings.HasPrefix(next.Name, intent.RecordPrefix) || next.Labels["owner"] == "helm":
 		return Fail(Refused, "a source cannot make a Helm release record. Change the name, the type or the label owner=helm")
-	case size > corev1.MaxSecretSize:
-		return Fail(Refused, "the data is more than the 1 MiB that a Secret can hold. Split it")
 	case live == nil:
 		return nil
 	case live.Type != next.Type:

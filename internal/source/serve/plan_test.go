@@ -34,7 +34,7 @@ func TestRendersOnlyWhenItMust(t *testing.T) {
 			Source: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "db"}}, Kind: schema.GroupVersionKind{Kind: "Source"},
 			Target: types.NamespacedName{Namespace: "ns", Name: "db"}, Inputs: c.inputs, Synced: true, Shape: &Shape{Labels: map[string]string{"a": "b"}},
 			Access: func(*corev1.Secret) Access { return Access{Take: true} },
-			Render: func(context.Context, *corev1.Secret) (map[string][]byte, *Shape, error) {
+			Render: func(context.Context) (map[string][]byte, *Shape, error) {
 				return map[string][]byte{"k": []byte("rendered")}, nil, nil
 			},
 		}

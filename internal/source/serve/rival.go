@@ -62,6 +62,7 @@ func (w *Writer) Yields(r Rival, on corev1.ObjectReference) bool {
 	if stock == nil {
 		return false
 	}
+	w.served.Delete(on.UID) // what it leaves is taken over as it is
 	message := fmt.Sprintf("Lockstep serves no %s while the stock controller runs. To hand over: kubectl -n %s scale deployment %s --replicas=0",
 		w.Kind.Kind, stock.Namespace, stock.Name)
 	for _, subject := range []corev1.ObjectReference{*stock, on} {
