@@ -64,7 +64,7 @@ func endpoints(ring func() Ring) http.Handler {
 		}
 	})
 	withObject("/v1/rotate", rotate)
-	return http.TimeoutHandler(mux, requestTime, "the request took too long")
+	return http.TimeoutHandler(mux, requestTime, "the request took more than "+requestTime.String())
 }
 
 func take(slots chan<- struct{}) bool {
