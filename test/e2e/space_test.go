@@ -87,6 +87,9 @@ func (s *space) command(program string, args ...string) *exec.Cmd {
 func (s *space) try(stdin, program string, args ...string) (stdout, stderr string, err error) {
 	s.Helper()
 	cmd := s.command(program, args...)
+	if program == "kubectl" {
+		stdin = "---\n" + stdin // or an old one takes all of it for JSON if it starts with a brace
+	}
 	var out, diagnostics strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &diagnostics
 	if err = cmd.Run(); err != nil {
