@@ -83,7 +83,7 @@ func TestAdmissionDoesNotRestOnTheCache(t *testing.T) {
 			return revision(4)(f) && len(f.Deploys[0].Earlier) == 2
 		}},
 		"trimmed": {func(name string) { s.helmRecord(name, 31, "pending-upgrade") }, func(f *cluster.Facts) bool {
-			return revision(31)(f) && len(f.Deploys[0].Earlier) == 2 && f.Deploys[0].Earlier[1].Revision == 2
+			return revision(31)(f) && len(f.Deploys[0].Earlier) == 1 && f.Deploys[0].Earlier[0].Revision == 2
 		}},
 		"reinstalled": {func(name string) {
 			s.kubectl("delete", "secret", intent.RecordName(name, 2))
@@ -101,7 +101,7 @@ func TestAdmissionDoesNotRestOnTheCache(t *testing.T) {
 		}
 		s.apply(manifest(workload.StatefulSet, name, text{"meta.helm.sh/release-name": name}, podSpec(name, "schedulerName: none")))
 	}
-	s.helmRecord("trimmed", 30, "failed")
+	s.helmRecord("trimmed", 30, "superseded")
 	pods := map[string]*workload.Pod{}
 	for name := range cases {
 		pods[name] = workload.OfPod(&s.awaitPods("app="+name, 1, "made", func(*workload.Pod) bool { return true })[0])
