@@ -206,7 +206,7 @@ func TestDopplerReloadsEveryKind(t *testing.T) {
 	}
 }
 
-// Doppler's operator is not run. Its Deployment, and the Secret as it leaves it, stand in for it.
+// Doppler's operator is not run here. Its Deployment, and the Secret as it leaves it, stand in for it.
 func TestDopplerTakeover(t *testing.T) {
 	s := alone(t)
 	home := s.dopplerHome()
