@@ -33,17 +33,15 @@ type Queue[K comparable] struct {
 }
 
 // Add queues work. Backlog, which is what was there at start-up, waits for all the rest.
-func (q Queue[K]) Add(key K, backlog bool) {
-	var options priorityqueue.AddOpts
+func (q Queue[K]) Add(key K, backlog bool) { q.AddAfter(key, 0, backlog) }
+
+// AddAfter is Add for work that can wait for a time. All that comes for the key by then is done in one pass.
+func (q Queue[K]) AddAfter(key K, after time.Duration, backlog bool) {
+	options := priorityqueue.AddOpts{After: after}
 	if backlog {
 		options.Priority = new(handler.LowPriority)
 	}
 	q.queue.AddWithOpts(options, key)
-}
-
-// Later queues backlog that can wait for a time.
-func (q Queue[K]) Later(key K, after time.Duration) {
-	q.queue.AddWithOpts(priorityqueue.AddOpts{After: after, Priority: new(handler.LowPriority)}, key)
 }
 
 // AddTo registers the loop with a manager.

@@ -49,13 +49,23 @@ func (c *controller) watch(queue control.Queue[Target]) {
 			queue.Add(c.targetOfPod(pod), backlog)
 		}
 	}
-	c.Cache.Pods.OnChange(func(change cluster.Change[*workload.Pod]) { wake([]*workload.Pod{change.Object}, change.Backlog) })
+	// A pass judges every pod of a workload, and each pod of a rollout brings several events. So the larger it is, the longer they are gathered.
+	gather := func(t Target) {
+		queue.AddAfter(t, time.Duration(len(c.Cache.PodsOf(t.Namespace, t.UID)))*time.Millisecond, false)
+	}
+	c.Cache.Pods.OnChange(func(change cluster.Change[*workload.Pod]) {
+		if t := c.targetOfPod(change.Object); change.Backlog {
+			queue.Add(t, true)
+		} else {
+			gather(t)
+		}
+	})
 	for _, store := range c.Cache.Workloads {
 		store.OnChange(func(change cluster.Change[*workload.Workload]) {
 			if w := change.Object; !change.Backlog {
-				queue.Add(targetOf(w), false)
-				if metav1.GetControllerOfNoCopy(w) != nil {
-					wake(c.Cache.PodsOf(w.Namespace, w.UID), false)
+				gather(targetOf(w))
+				if pods := c.Cache.PodsOf(w.Namespace, w.UID); metav1.GetControllerOfNoCopy(w) != nil && len(pods) > 0 {
+					gather(c.targetOfPod(pods[0]))
 				}
 			}
 		})
@@ -113,14 +123,16 @@ func (c *controller) reconcile(ctx context.Context, t Target) (time.Duration, er
 	for _, target := range remembered {
 		c.queue.Add(target, false)
 	}
-	s, err := c.state(ctx, t, false)
-	if err != nil {
-		return 0, err
+	var s *State
+	if c.Selected(t.Namespace) {
+		if s, err = c.state(ctx, t, false); err != nil {
+			return 0, err
+		}
 	}
 	if c.track(t, s) {
 		c.queue.Add(t, false) // a change since the state was read has woken nothing
 	}
-	if s == nil || !c.Selected(t.Namespace) || c.System(t.Namespace) && !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Policy.OptedIn() }) {
+	if s == nil || c.System(t.Namespace) && !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Policy.OptedIn() }) {
 		return c.retire(ctx, t)
 	}
 	c.reportProblems(s)

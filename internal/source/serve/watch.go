@@ -43,7 +43,7 @@ func (w *Writer) Watch(queue control.Queue[types.NamespacedName]) {
 		name := client.ObjectKey{Namespace: c.Object.Namespace, Name: c.Object.Name}
 		if c.Backlog && w.looksIntact(c.New) {
 			w.served.Store(c.New.UID, true)
-			queue.Later(name, recheckAfter+time.Duration(intact.Add(1))*recheckEvery)
+			queue.AddAfter(name, recheckAfter+time.Duration(intact.Add(1))*recheckEvery, true)
 			return
 		}
 		// A source that changed while no one led is as urgent as one that changes now.
