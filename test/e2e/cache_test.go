@@ -21,7 +21,7 @@ import (
 	"github.com/lockstep-secrets/lockstep/internal/workload"
 )
 
-// stalled is a connection to the API server whose watches can be stopped, and whose other requests are counted.
+// stalled is a connection to the API server whose watches can be stopped, and whose requests within a namespace are counted.
 type stalled struct {
 	http.RoundTripper
 	frozen   atomic.Bool
@@ -30,9 +30,9 @@ type stalled struct {
 
 func (s *stalled) RoundTrip(r *http.Request) (*http.Response, error) {
 	reply, err := s.RoundTripper.RoundTrip(r)
-	if r.URL.Query().Get("watch") != "true" {
+	if strings.Contains(r.URL.Path, "/namespaces/") {
 		s.requests.Add(1)
-	} else if err == nil {
+	} else if r.URL.Query().Get("watch") == "true" && err == nil {
 		reply.Body = stalledBody{reply.Body, s, r.Context().Done()}
 	}
 	return reply, err
